@@ -1,0 +1,225 @@
+// Package queue is a deduplicating, rate-limited workqueue with priorities.
+//
+// It keeps these invariants, each of which has a test:
+//
+//  1. A key is pending at most once and held by at most one worker. Any number
+//     of adds during work give exactly one more run.
+//  2. Adding never blocks and never drops.
+//  3. Higher priorities go first and equal ones in the order they became ready,
+//     but every fairShare-th key handed out is the one that has waited longest.
+//  4. Failures back off per key, capped and jittered, under one overall rate. A
+//     change cuts the backoff short, a Periodic add does not, and a success
+//     frees it.
+//  5. Shutdown is idempotent, wakes every waiter and starts no new work.
+//
+// The queue owns no goroutine: workers pull, and wait on their own timers.
+package queue
+
+import (
+	"container/heap"
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// Priority orders the keys that are ready.
+type Priority int
+
+// The priorities, lowest first.
+const (
+	// Periodic is a routine check. It leaves a failing key in its backoff.
+	Periodic Priority = iota
+	// Change means that something the key depends on is different now.
+	Change
+	// Urgent is a Change that somebody is waiting for.
+	Urgent
+)
+
+const fairShare = 8
+
+// Backoff is a delay that doubles from Base to Max.
+type Backoff struct{ Base, Max time.Duration }
+
+// After returns the delay that follows the given number of failures, less a
+// jitter of up to a fifth, so that keys which failed together drift apart.
+func (b Backoff) After(failures int) time.Duration {
+	delay := b.Base
+	for i := 1; i < failures && delay < b.Max; i++ {
+		delay *= 2
+	}
+	delay = min(delay, b.Max)
+	return delay - rand.N(delay/5+1)
+}
+
+// Queue hands each key to one worker at a time.
+type Queue[K comparable] struct {
+	backoff Backoff
+	retries *rate.Limiter
+
+	mu       sync.Mutex
+	items    map[K]*item[K]
+	waiting  timeline[K]
+	ready    [Urgent + 1]timeline[K]
+	sequence uint64
+	handouts uint64
+	wake     chan struct{} // closed and replaced when waiters should look again
+	closed   bool
+}
+
+// New returns a queue whose failed keys wait for both backoff and retries.
+func New[K comparable](backoff Backoff, retries *rate.Limiter) *Queue[K] {
+	return &Queue[K]{backoff: backoff, retries: retries, items: map[K]*item[K]{}, wake: make(chan struct{})}
+}
+
+// Add makes key pending now.
+func (q *Queue[K]) Add(key K, priority Priority) { q.AddAfter(key, priority, 0) }
+
+// AddAfter makes key pending after a delay. If it is pending already, the
+// earlier time and the higher priority count.
+func (q *Queue[K]) AddAfter(key K, priority Priority, delay time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed {
+		return
+	}
+	it := q.items[key]
+	if it == nil {
+		it = &item[K]{key: key}
+		q.items[key] = it
+	}
+	if priority == Periodic && it.failures > 0 && it.pending {
+		return
+	}
+	q.schedule(it, priority, time.Now().Add(delay))
+}
+
+// Get waits for a key and holds it until Done or Failed. It reports false once
+// ctx has ended or the queue is shut down.
+func (q *Queue[K]) Get(ctx context.Context) (key K, priority Priority, ok bool) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		q.mu.Lock()
+		if q.closed || ctx.Err() != nil {
+			q.mu.Unlock()
+			return key, priority, false
+		}
+		if it := q.next(); it != nil {
+			// Cleared before the worker reads any state, so no later add is lost.
+			it.pending, it.held, it.heldAt = false, true, it.priority
+			key, priority = it.key, it.priority
+			q.mu.Unlock()
+			return key, priority, true
+		}
+		timer.Stop()
+		if len(q.waiting) > 0 {
+			timer.Reset(time.Until(q.waiting[0].due))
+		}
+		wake := q.wake
+		q.mu.Unlock()
+
+		select {
+		case <-wake:
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Done releases a key whose work succeeded, and forgets its failures.
+func (q *Queue[K]) Done(key K) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	it := q.items[key]
+	it.held, it.failures = false, 0
+	if !it.pending {
+		delete(q.items, key)
+		return
+	}
+	q.place(it)
+}
+
+// Failed releases a key whose work failed, and schedules the retry.
+func (q *Queue[K]) Failed(key K) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	it := q.items[key]
+	it.held = false
+	it.failures++
+	if it.priority == Periodic {
+		it.pending = false
+	}
+	delay := max(q.backoff.After(it.failures), q.retries.Reserve().Delay())
+	q.schedule(it, it.heldAt, time.Now().Add(delay))
+}
+
+// Len returns the number of keys that are due and wait for a worker.
+func (q *Queue[K]) Len() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.promote()
+	return len(q.ready[Periodic]) + len(q.ready[Change]) + len(q.ready[Urgent])
+}
+
+// Shutdown makes every Get, waiting or future, report false.
+func (q *Queue[K]) Shutdown() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.wakeAll()
+}
+
+func (q *Queue[K]) schedule(it *item[K], priority Priority, due time.Time) {
+	if it.line != nil {
+		heap.Remove(it.line, it.index)
+	}
+	if it.pending {
+		priority = max(priority, it.priority)
+	}
+	if !it.pending || due.Before(it.due) {
+		q.sequence++
+		it.due, it.sequence = due, q.sequence
+	}
+	it.pending, it.priority = true, priority
+	if !it.held {
+		q.place(it)
+	}
+}
+
+func (q *Queue[K]) place(it *item[K]) {
+	heap.Push(&q.waiting, it)
+	q.wakeAll()
+}
+
+func (q *Queue[K]) wakeAll() {
+	close(q.wake)
+	q.wake = make(chan struct{})
+}
+
+// promote moves the keys that are due to the line of their priority.
+func (q *Queue[K]) promote() {
+	for now := time.Now(); len(q.waiting) > 0 && !q.waiting[0].due.After(now); {
+		it := q.waiting.pop()
+		heap.Push(&q.ready[it.priority], it)
+	}
+}
+
+func (q *Queue[K]) next() *item[K] {
+	q.promote()
+	oldestFirst := (q.handouts+1)%fairShare == 0
+	var chosen *timeline[K]
+	for priority := Urgent; priority >= Periodic; priority-- {
+		line := &q.ready[priority]
+		if len(*line) > 0 && (chosen == nil || oldestFirst && (*line)[0].before((*chosen)[0])) {
+			chosen = line
+		}
+	}
+	if chosen == nil {
+		return nil
+	}
+	q.handouts++
+	return chosen.pop()
+}

@@ -1,0 +1,215 @@
+package queue
+
+import (
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+func inBubble(t *testing.T, test func(*testing.T, *Queue[int])) {
+	synctest.Test(t, func(t *testing.T) {
+		test(t, New[int](Backoff{Base: time.Second, Max: 8 * time.Second}, rate.NewLimiter(10, 10)))
+	})
+}
+
+// take returns the next key and how long it took to come.
+func take(t *testing.T, q *Queue[int]) (int, time.Duration) {
+	t.Helper()
+	start := time.Now()
+	key, _, ok := q.Get(t.Context())
+	if !ok {
+		t.Fatal("the queue handed out nothing")
+	}
+	return key, time.Since(start)
+}
+
+func drain(t *testing.T, q *Queue[int]) (keys []int) {
+	for q.Len() > 0 {
+		key, _ := take(t, q)
+		q.Done(key)
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+func TestAddsDuringWorkGiveOneMoreRun(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *Queue[int]) {
+		q.Add(1, Change)
+		q.Add(1, Change)
+		if _, waited := take(t, q); waited != 0 {
+			t.Errorf("the first add waited %v", waited)
+		}
+		q.Add(1, Change)
+		q.Add(1, Urgent)
+		if q.Len() != 0 {
+			t.Error("a held key is offered to a second worker")
+		}
+		q.Done(1)
+		if got := drain(t, q); !slices.Equal(got, []int{1}) {
+			t.Errorf("runs after the first: %v, want one", got)
+		}
+	})
+}
+
+func TestOrderIsPriorityThenArrival(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *Queue[int]) {
+		for key, priority := range []Priority{Periodic, Change, Change, Urgent, Periodic} {
+			q.Add(key, priority)
+		}
+		q.Add(1, Periodic) // neither demotes nor postpones
+		q.Add(4, Change)
+		if got, want := drain(t, q), []int{3, 1, 2, 4, 0}; !slices.Equal(got, want) {
+			t.Errorf("order %v, want %v", got, want)
+		}
+	})
+}
+
+func TestLowPriorityDoesNotStarve(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *Queue[int]) {
+		for key := range 100 {
+			q.Add(key, min(Priority(key), Urgent))
+		}
+		if position := slices.Index(drain(t, q), 0); position >= fairShare {
+			t.Errorf("the periodic key came at position %d", position)
+		}
+	})
+}
+
+func TestBackoffGrowsToItsCapAndSuccessFreesIt(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *Queue[int]) {
+		q.Add(1, Change)
+		take(t, q)
+		failAndExpect := func(want time.Duration) {
+			t.Helper()
+			q.Add(1, Periodic)
+			q.Failed(1)
+			q.Add(1, Periodic)
+			if _, waited := take(t, q); waited > want || waited < want*4/5 {
+				t.Errorf("waited %v, want up to a fifth under %v", waited, want)
+			}
+		}
+		for _, seconds := range []time.Duration{1, 2, 4, 8, 8} {
+			failAndExpect(seconds * time.Second)
+		}
+		q.Add(1, Change)
+		q.Done(1)
+		take(t, q)
+		failAndExpect(time.Second)
+	})
+}
+
+func TestChangeCutsBackoffShortAndLeavesNoRetryBehind(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *Queue[int]) {
+		q.Add(1, Change)
+		take(t, q)
+		q.Failed(1)
+		q.Add(1, Change)
+		if _, waited := take(t, q); waited != 0 {
+			t.Errorf("a change waited %v", waited)
+		}
+		q.Done(1)
+		time.Sleep(time.Minute)
+		if q.Len() != 0 {
+			t.Error("the retry outlived a success")
+		}
+	})
+}
+
+func TestRetriesShareOneRate(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *Queue[int]) {
+		for key := range 110 {
+			q.Add(key, Change)
+			take(t, q)
+			q.Failed(key)
+		}
+		time.Sleep(5 * time.Second)
+		if got := q.Len(); got != 60 {
+			t.Errorf("%d retries are due after 5 s, want the burst of 10 and 10 a second", got)
+		}
+	})
+}
+
+func TestOneKeysDelayDoesNotHoldOthers(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *Queue[int]) {
+		q.AddAfter(1, Urgent, time.Hour)
+		q.AddAfter(2, Periodic, time.Second)
+		q.AddAfter(2, Periodic, time.Minute)
+		if key, waited := take(t, q); key != 2 || waited != time.Second {
+			t.Errorf("got key %d after %v", key, waited)
+		}
+	})
+}
+
+func TestShutdownWakesWaitersAndStartsNothing(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *Queue[int]) {
+		q.AddAfter(1, Change, time.Second)
+		var workers sync.WaitGroup
+		for range 3 {
+			workers.Go(func() {
+				if key, _, ok := q.Get(t.Context()); ok {
+					t.Errorf("key %d was handed out", key)
+				}
+			})
+		}
+		synctest.Wait()
+		q.Shutdown()
+		q.Shutdown()
+		workers.Wait()
+		time.Sleep(time.Minute)
+		if _, _, ok := q.Get(t.Context()); ok {
+			t.Error("a pending key was handed out after shutdown")
+		}
+	})
+}
+
+func TestManyProducersLoseNothingAndLeakNothing(t *testing.T) {
+	inBubble(t, func(t *testing.T, q *Queue[int]) {
+		var keys [20]struct{ held, dirty atomic.Bool }
+		var producers, workers sync.WaitGroup
+		for seed := range uint64(8) {
+			produce, work := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
+			producers.Go(func() {
+				for range 500 {
+					key := produce.IntN(len(keys))
+					keys[key].dirty.Store(true)
+					q.Add(key, Priority(produce.IntN(3)))
+					time.Sleep(time.Duration(produce.IntN(5)) * time.Millisecond)
+				}
+			})
+			workers.Go(func() {
+				for key, _, ok := q.Get(t.Context()); ok; key, _, ok = q.Get(t.Context()) {
+					if keys[key].held.Swap(true) {
+						t.Errorf("two workers hold key %d", key)
+					}
+					fails := work.IntN(5) == 0
+					keys[key].dirty.Store(fails)
+					time.Sleep(time.Duration(work.IntN(5)) * time.Millisecond)
+					keys[key].held.Store(false)
+					if fails {
+						q.Failed(key)
+					} else {
+						q.Done(key)
+					}
+				}
+			})
+		}
+		producers.Wait()
+		time.Sleep(time.Hour)
+		q.Shutdown()
+		workers.Wait()
+		for key := range keys {
+			if keys[key].dirty.Load() {
+				t.Errorf("the last add of key %d was lost", key)
+			}
+		}
+		if len(q.items) != 0 {
+			t.Errorf("%d keys are still remembered", len(q.items))
+		}
+	})
+}
