@@ -1,0 +1,171 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+const maxValueSize = 16 << 10
+
+var errTooLong = errors.New("it is longer than 16 KiB")
+
+// Entry is one setting as somebody wrote it.
+type Entry struct {
+	Key  Key
+	Name string // the annotation or variable, for messages
+	Text string
+}
+
+// Layer is the settings from one source. Of two entries for a key, the later counts.
+type Layer []Entry
+
+// Find returns the entry that counts for key.
+func (l Layer) Find(key Key) (Entry, bool) {
+	for _, entry := range slices.Backward(l) {
+		if entry.Key == key {
+			return entry, true
+		}
+	}
+	return Entry{}, false
+}
+
+// Mistake is a name or a value that could not be used.
+type Mistake struct {
+	Name    string
+	Message string
+	Remedy  string
+}
+
+func (m Mistake) Error() string { return m.Message + "; " + m.Remedy }
+
+func invalid(name, text, accepts string, cause error) Mistake {
+	message := fmt.Sprintf("%s: %s is not valid", name, Quote(text))
+	if !errors.Is(cause, errRejected) {
+		message += ": " + cause.Error()
+	}
+	return Mistake{Name: name, Message: message, Remedy: "use " + accepts}
+}
+
+func unknown(name string, known []string) Mistake {
+	// Names are bounded by Kubernetes, but keys inside "ports" are not.
+	typed := strings.ToLower(name[:min(len(name), 256)])
+	distance := func(candidate string) int {
+		candidate = strings.ToLower(candidate)
+		if _, short, ok := strings.Cut(candidate, "/"); ok && strings.HasSuffix(typed, "/"+short) {
+			return 0 // the right name under the wrong prefix
+		}
+		return levenshtein.ComputeDistance(typed, candidate)
+	}
+	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
+	return Mistake{Name: name, Message: Quote(name) + " is not a known name and has no effect", Remedy: "remove it, or use " + nearest}
+}
+
+// ReadAnnotations picks the settings out of a Service's annotations. It also
+// returns the unknown names under the prefixes that are read.
+func ReadAnnotations(all map[string]string) (stated Layer, unknowns []Mistake) {
+	var fromRobotlb Layer
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		row, text := byName[name], strings.TrimSpace(all[name])
+		switch {
+		case row == nil && hasKnownPrefix(name) && !slices.Contains(unread, name):
+			unknowns = append(unknowns, unknown(name, slices.Sorted(maps.Keys(byName))))
+		case row == nil, text == "" && !row.blank:
+		case strings.HasPrefix(name, robotlb):
+			fromRobotlb = append(fromRobotlb, robotlbEntries(Entry{row.key, name, text})...)
+		default:
+			stated = append(stated, Entry{row.key, name, text})
+		}
+	}
+	return append(fromRobotlb, stated...), unknowns
+}
+
+func hasKnownPrefix(name string) bool {
+	return strings.HasPrefix(name, hccm) || strings.HasPrefix(name, own) || strings.HasPrefix(name, robotlb)
+}
+
+// robotlbEntries adds what a robotlb annotation implies.
+func robotlbEntries(entry Entry) Layer {
+	switch {
+	case entry.Key == "network" && entry.Text != "":
+		return Layer{entry, {"use-private-ip", entry.Name, "true"}}
+	case entry.Key == "node-selector":
+		return Layer{entry, {"targets", entry.Name, string(TargetNodes)}}
+	}
+	return Layer{entry}
+}
+
+var robotlbDefaults = Layer{
+	{Key: "location", Text: "hel1"},
+	{Key: "algorithm-type", Text: "least_connections"},
+	{Key: "targets", Text: string(TargetEndpoints)},
+	{Key: "ipv6-disabled", Text: "true"},
+	{Key: "disable-private-ingress", Text: "true"},
+}
+
+// With returns s with a stronger layer on top, and the values it could not read.
+func (s Settings) With(layer Layer, source Source) (Settings, []Mistake) {
+	var mistakes []Mistake
+	for _, entry := range layer {
+		field := byKey[entry.Key].field
+		if err := field.set(&s, entry.Text, source); err != nil {
+			mistakes = append(mistakes, invalid(entry.Name, entry.Text, field.accepts, err))
+		}
+	}
+	return s, mistakes
+}
+
+// Agrees reports whether two entries for one key mean the same.
+func (e Entry) Agrees(other Entry) bool {
+	a, _ := Settings{}.With(Layer{e}, Annotation)
+	b, _ := Settings{}.With(Layer{other}, Annotation)
+	format := byKey[e.Key].field.format
+	return format(&a) == format(&b)
+}
+
+// Read returns the named settings alone, for a caller that looks at many Services.
+func Read(all map[string]string, keys ...Key) (Settings, []Mistake) {
+	picked := map[string]string{}
+	for _, key := range keys {
+		for _, name := range []string{byKey[key].name(), robotlb + byKey[key].robotlb} {
+			if text, ok := all[name]; ok {
+				picked[name] = text
+			}
+		}
+	}
+	if len(picked) == 0 {
+		return tableDefaults, nil
+	}
+	layer, _ := ReadAnnotations(picked)
+	return tableDefaults.With(layer, Annotation)
+}
+
+var tableDefaults = func() Settings {
+	var layer Layer
+	for _, row := range annotations {
+		layer = append(layer, Entry{row.key, row.name(), row.fallback})
+	}
+	settings, mistakes := Settings{}.With(layer, Default)
+	if len(mistakes) > 0 {
+		panic(mistakes[0])
+	}
+	return settings
+}()
+
+// Defaults are the settings of a Service that states none.
+type Defaults struct {
+	Standard Settings
+	// Robotlb is for the Services that robotlb left behind.
+	Robotlb Settings
+}
+
+func newDefaults(variables Layer) (Defaults, []Mistake) {
+	standard, mistakes := tableDefaults.With(variables, Variable)
+	legacy, _ := tableDefaults.With(robotlbDefaults, Default)
+	legacy, _ = legacy.With(variables, Variable)
+	return Defaults{Standard: standard, Robotlb: legacy}, mistakes
+}

@@ -1,0 +1,226 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// kind is a type of value: how to read it, and how to describe it to somebody
+// who got it wrong. parse is given text without surrounding spaces.
+type kind[T any] struct {
+	accepts string
+	parse   func(string) (T, error)
+}
+
+// errRejected is a parse error with nothing to add to the kind's description.
+var errRejected = errors.New("rejected")
+
+func check[T any](value T, ok bool) (T, error) {
+	if !ok {
+		return value, errRejected
+	}
+	return value, nil
+}
+
+var boolean = kind[bool]{"true or false", func(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "t", "1", "yes", "y", "on":
+		return true, nil
+	case "false", "f", "0", "no", "n", "off":
+		return false, nil
+	}
+	return false, errRejected
+}}
+
+func integer(least, most int) kind[int] {
+	return kind[int]{fmt.Sprintf("a whole number from %d to %d", least, most), func(text string) (int, error) {
+		n, err := strconv.Atoi(text)
+		return check(n, err == nil && least <= n && n <= most)
+	}}
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	return time.ParseDuration(strings.ToLower(unitGap.ReplaceAllString(text, "$1$2")))
+}
+
+var unitGap = regexp.MustCompile(`(\d)\s+([a-zA-Z])`)
+
+func duration(least time.Duration) kind[time.Duration] {
+	return kind[time.Duration]{fmt.Sprintf("seconds or a duration, from %v to 24h", least), func(text string) (time.Duration, error) {
+		d, err := parseDuration(text)
+		return check(d, err == nil && least <= d && d <= 24*time.Hour)
+	}}
+}
+
+func seconds(least, most int) kind[int] {
+	return kind[int]{fmt.Sprintf("%d to %d whole seconds, as a number or a duration", least, most), func(text string) (int, error) {
+		d, err := parseDuration(text)
+		n := int(d / time.Second)
+		return check(n, err == nil && d%time.Second == 0 && least <= n && n <= most)
+	}}
+}
+
+var percentage = kind[float64]{"a percentage from 0% to 90%", func(text string) (float64, error) {
+	n, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(text, "%")), 64)
+	return check(n/100, err == nil && 0 <= n && n <= 90)
+}}
+
+var separators = strings.NewReplacer("_", "-", " ", "-")
+
+// fold makes the spellings of one name equal.
+func fold(text string) string { return separators.Replace(strings.ToLower(text)) }
+
+func oneOf[T ~string](names ...T) kind[T] {
+	words := make([]string, len(names))
+	for i, name := range names {
+		words[i] = string(name)
+	}
+	last := len(words) - 1
+	return kind[T]{strings.Join(words[:last], ", ") + " or " + words[last], func(text string) (T, error) {
+		for _, name := range names {
+			if fold(string(name)) == fold(text) {
+				return name, nil
+			}
+		}
+		return "", errRejected
+	}}
+}
+
+// alias lets another spelling stand for a value.
+func (k kind[T]) alias(spelling string, value T) kind[T] {
+	return kind[T]{k.accepts, func(text string) (T, error) {
+		if fold(text) == spelling {
+			return value, nil
+		}
+		return k.parse(text)
+	}}
+}
+
+// hetznerName is one of the known names or, because Hetzner adds new ones, a
+// name of the same shape. The beginning of a known name is taken for a typo.
+func hetznerName(shape string, known ...string) kind[string] {
+	pattern := regexp.MustCompile(`^` + shape + `$`)
+	return kind[string]{oneOf(known...).accepts, func(text string) (string, error) {
+		name := fold(text)
+		truncated := slices.ContainsFunc(known, func(k string) bool { return k != name && strings.HasPrefix(k, name) })
+		return check(name, pattern.MatchString(name) && !truncated)
+	}}
+}
+
+func matching(accepts, shape string) kind[string] {
+	pattern := regexp.MustCompile(`^(?:` + shape + `)$`)
+	return kind[string]{accepts, func(text string) (string, error) { return check(text, pattern.MatchString(text)) }}
+}
+
+// listOf reads a comma-separated set, and returns it sorted.
+func listOf(accepts string, most int, item kind[string]) kind[[]string] {
+	return kind[[]string]{accepts, func(text string) ([]string, error) {
+		var values []string
+		for _, part := range splitList(text) {
+			value, err := item.parse(part)
+			if err != nil {
+				return nil, fmt.Errorf("%s is not %s", Quote(part), item.accepts)
+			}
+			values = append(values, value)
+		}
+		slices.Sort(values)
+		values = slices.Compact(values)
+		return check(values, len(values) > 0 && len(values) <= most)
+	}}
+}
+
+func splitList(text string) (parts []string) {
+	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
+		if part = strings.TrimSpace(part); part != "" {
+			parts = append(parts, part)
+		}
+	}
+	return parts
+}
+
+func dnsName(accepts string, validate func(string) []string) kind[string] {
+	return kind[string]{accepts, func(text string) (string, error) {
+		name := strings.TrimSuffix(strings.ToLower(text), ".")
+		_, notAnAddress := netip.ParseAddr(name)
+		return check(name, len(validate(name)) == 0 && notAnAddress != nil)
+	}}
+}
+
+var (
+	resourceName  = matching("a name of up to 128 characters", `\PC{1,128}`)
+	nameOrID      = matching("a name or an ID", `\PC{1,128}`)
+	labelValue    = matching("up to 63 letters, digits, '-', '_' and '.', with a letter or digit at both ends", `[[:alnum:]]([-\w.]{0,61}[[:alnum:]])?`)
+	namespaceName = dnsName("a namespace name", validation.IsDNS1123Label)
+	hostName      = dnsName("a DNS name such as lb.example.com", validation.IsDNS1123Subdomain)
+	domainName    = dnsName("a DNS name or a wildcard", func(name string) []string {
+		return validation.IsDNS1123Subdomain(strings.TrimPrefix(name, "*."))
+	})
+	balancerType = hetznerName(`lb\d1`, "lb11", "lb21", "lb31")
+	portNumber   = integer(1, 65535)
+)
+
+var ipv4Address = kind[netip.Addr]{"an IPv4 address", func(text string) (netip.Addr, error) {
+	address, err := netip.ParseAddr(text)
+	return check(address, err == nil && address.Is4())
+}}
+
+var ipv4Range = kind[netip.Prefix]{"an IPv4 range such as 10.0.1.0/24", func(text string) (netip.Prefix, error) {
+	prefix, err := netip.ParsePrefix(text)
+	return check(prefix.Masked(), err == nil && prefix.Addr().Is4())
+}}
+
+var labelSelector = kind[labels.Selector]{"a label selector such as pool=edge,!spot", func(text string) (labels.Selector, error) {
+	selector, err := labels.Parse(strings.Trim(text, ", "))
+	return check(selector, err == nil)
+}}
+
+var urlPath = kind[string]{"a path of up to 255 characters without spaces", func(text string) (string, error) {
+	path := "/" + strings.TrimPrefix(text, "/")
+	return check(path, len(path) <= 256 && !strings.ContainsFunc(path, func(r rune) bool { return r <= ' ' }))
+}}
+
+var statusCode = kind[string]{"a status code such as 200 or 2??", func(text string) (string, error) {
+	code := strings.ReplaceAll(strings.ToLower(text), "x", "?")
+	return check(code, statusCodeShape.MatchString(code))
+}}
+
+var statusCodeShape = regexp.MustCompile(`^([1-5?][\d?]{2}|([1-5?][\d?]?)?\*)$`)
+
+var labelSet = kind[map[string]string]{"key=value pairs, comma separated", func(text string) (map[string]string, error) {
+	set := map[string]string{}
+	for _, pair := range splitList(text) {
+		key, value, _ := strings.Cut(pair, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		if len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0 {
+			return nil, fmt.Errorf("%s is not a label", Quote(pair))
+		}
+		if prefix, _, ok := strings.Cut(key, "/"); ok && slices.Contains(reservedLabelPrefixes, prefix) {
+			return nil, fmt.Errorf("the prefix %s/ is reserved", prefix)
+		}
+		set[key] = value
+	}
+	return set, nil
+}}
+
+var reservedLabelPrefixes = []string{"hetzner.cloud", "hcloud-lb-sync", "hcloud-ccm"}
+
+// Quote makes text that a user wrote safe and short enough for a message.
+func Quote(text string) string {
+	const most = 120
+	if len(text) > most {
+		return strconv.Quote(strings.ToValidUTF8(text[:most], "")) + "…"
+	}
+	return strconv.Quote(text)
+}

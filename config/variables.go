@@ -1,0 +1,210 @@
+// Package config declares every environment variable and annotation once, with
+// its type, default and help, and turns their text into typed values.
+package config
+
+import (
+	"errors"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Config is the daemon's environment, validated.
+type Config struct {
+	Token, TokenFile, Endpoint string
+
+	Classes        []string
+	ClaimUnclassed bool
+	ClusterID      string
+	TakeOverFrom   []string
+	Adopt          bool
+
+	ResyncInterval  time.Duration
+	RequestsPerHour int
+	QuotaReserve    float64
+	Workers         int
+	SpreadGrace     time.Duration
+
+	LogLevel, LogFormat string
+	LeaderElect         bool
+	Namespace           string
+	HTTPAddress         string
+	DryRun              bool
+
+	Defaults Defaults
+	// Unknown lists the LBSYNC_ names that mean nothing.
+	Unknown []Mistake
+}
+
+// variable is one row of the table.
+type variable struct {
+	name     string
+	fallback string
+	blank    bool // an empty value is a value, not "unset"
+	secret   bool
+	help     string
+	field    configField
+}
+
+type configField struct {
+	accepts string
+	set     func(c *Config, text string) error
+}
+
+func into[T any](k kind[T], at func(*Config) *T) configField {
+	return configField{k.accepts, func(c *Config, text string) (err error) {
+		*at(c), err = k.parse(text)
+		return err
+	}}
+}
+
+var variables = []variable{
+	{name: "HCLOUD_TOKEN", secret: true,
+		help:  "A read and write API token of the Hetzner project. It wins over the file.",
+		field: into(matching("the token alone, without spaces", `[!-~]+`), func(c *Config) *string { return &c.Token })},
+	{name: "HCLOUD_TOKEN_FILE",
+		help:  "A file that holds the token. It is read again when it changes.",
+		field: into(matching("a path", `.+`), func(c *Config) *string { return &c.TokenFile })},
+	{name: "HCLOUD_ENDPOINT", fallback: "https://api.hetzner.cloud/v1",
+		help:  "The Hetzner Cloud API.",
+		field: into(endpoint, func(c *Config) *string { return &c.Endpoint })},
+	{name: "LBSYNC_CLASSES", fallback: "hcloud-lb-sync/hetzner",
+		help:  "The values of `loadBalancerClass` to serve.",
+		field: into(listOf("classes, comma separated", 100, className), func(c *Config) *[]string { return &c.Classes })},
+	{name: "LBSYNC_CLAIM_UNCLASSED", fallback: "true",
+		help:  "Also serve Services that have no class.",
+		field: into(boolean, func(c *Config) *bool { return &c.ClaimUnclassed })},
+	{name: "LBSYNC_CLUSTER_ID",
+		help:  "This cluster's name on its balancers; by default the UID of `kube-system`.",
+		field: into(labelValue, func(c *Config) *string { return &c.ClusterID })},
+	{name: "LBSYNC_TAKE_OVER_FROM",
+		help:  "Clusters whose balancers this one may claim. `unlabelled` stands for another cluster's HCCM.",
+		field: into(listOf("cluster IDs, comma separated", 100, labelValue), func(c *Config) *[]string { return &c.TakeOverFrom })},
+	{name: "LBSYNC_ADOPT", fallback: "true",
+		help:  "Let a Service adopt an existing balancer by naming it.",
+		field: into(boolean, func(c *Config) *bool { return &c.Adopt })},
+	{name: "LBSYNC_RESYNC_INTERVAL", fallback: "1m",
+		help:  "How often Kubernetes is relisted and Hetzner audited.",
+		field: into(duration(time.Second), func(c *Config) *time.Duration { return &c.ResyncInterval })},
+	{name: "LBSYNC_REQUESTS_PER_HOUR", fallback: "3600",
+		help:  "The size and hourly refill of the daemon's own request budget.",
+		field: into(integer(1, 100_000_000), func(c *Config) *int { return &c.RequestsPerHour })},
+	{name: "LBSYNC_QUOTA_RESERVE", fallback: "10%",
+		help:  "The share of the project's quota that audits and cosmetic changes leave alone.",
+		field: into(percentage, func(c *Config) *float64 { return &c.QuotaReserve })},
+	{name: "LBSYNC_WORKERS", fallback: "32",
+		help:  "How many Services are synced side by side.",
+		field: into(integer(1, 1024), func(c *Config) *int { return &c.Workers })},
+	{name: "LBSYNC_SPREAD_GRACE", fallback: "2m",
+		help:  "How long all endpoints of a Service may sit on one Node before it is reported.",
+		field: into(duration(0), func(c *Config) *time.Duration { return &c.SpreadGrace })},
+	{name: "LBSYNC_DRY_RUN", fallback: "false",
+		help:  "Log every change and make none, at Hetzner or in Kubernetes.",
+		field: into(boolean, func(c *Config) *bool { return &c.DryRun })},
+	{name: "LBSYNC_LEADER_ELECT",
+		help:  "Hold a Lease while working; by default on inside a cluster.",
+		field: into(boolean, func(c *Config) *bool { return &c.LeaderElect })},
+	{name: "LBSYNC_NAMESPACE",
+		help:  "The namespace of the Lease and the records; by default the pod's, else the kubeconfig's.",
+		field: into(namespaceName, func(c *Config) *string { return &c.Namespace })},
+	{name: "LBSYNC_HTTP_ADDRESS", fallback: ":8234", blank: true,
+		help:  "Where `/healthz`, `/readyz` and `/metrics` are served; empty for nowhere.",
+		field: into(listenAddress, func(c *Config) *string { return &c.HTTPAddress })},
+	{name: "LBSYNC_LOG_LEVEL", fallback: "info",
+		help:  "The least level that is logged.",
+		field: into(oneOf("debug", "info", "warn", "error").alias("warning", "warn"), func(c *Config) *string { return &c.LogLevel })},
+	{name: "LBSYNC_LOG_FORMAT", fallback: "json",
+		help:  "The format of the log.",
+		field: into(oneOf("json", "console"), func(c *Config) *string { return &c.LogFormat })},
+}
+
+var className = kind[string]{"a class name", func(text string) (string, error) {
+	return check(text, len(validation.IsQualifiedName(text)) == 0)
+}}
+
+var endpoint = kind[string]{"an http or https URL", func(text string) (string, error) {
+	u, err := url.Parse(text)
+	return check(strings.TrimRight(text, "/"), err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https"))
+}}
+
+var listenAddress = kind[string]{"host:port, :port or a port", func(text string) (string, error) {
+	if !strings.Contains(text, ":") {
+		text = ":" + text
+	}
+	_, port, err := net.SplitHostPort(text)
+	_, badPort := integer(0, 65535).parse(port)
+	return check(text, err == nil && badPort == nil)
+}}
+
+// Load reads an environment as os.Environ gives it. The error lists every bad value.
+func Load(environ []string, needToken bool) (Config, error) {
+	env := map[string]string{}
+	for _, pair := range environ {
+		name, text, _ := strings.Cut(pair, "=")
+		env[name] = strings.TrimSpace(text)
+	}
+	c := Config{LeaderElect: env["KUBERNETES_SERVICE_HOST"] != "" && env["KUBECONFIG"] == ""}
+	var problems []error
+	for _, row := range variables {
+		text, set := env[row.name]
+		if text == "" && (!set || !row.blank) {
+			text = row.fallback
+		}
+		if text == "" {
+			continue
+		}
+		if err := row.field.set(&c, text); err != nil {
+			if row.secret {
+				text = "<hidden>"
+			}
+			problems = append(problems, invalid(row.name, text, row.field.accepts, err))
+		}
+	}
+	if needToken && c.Token == "" && c.TokenFile == "" {
+		problems = append(problems, Mistake{Message: "HCLOUD_TOKEN is not set", Remedy: "set it, or HCLOUD_TOKEN_FILE, to a read and write token of the project"})
+	}
+
+	var layer Layer
+	for _, row := range annotations {
+		if text := env[row.variable]; row.variable != "" && text != "" {
+			layer = append(layer, Entry{row.key, row.variable, text})
+		}
+	}
+	var mistakes []Mistake
+	c.Defaults, mistakes = newDefaults(layer)
+	for _, mistake := range mistakes {
+		problems = append(problems, mistake)
+	}
+	c.Unknown = unknownVariables(environ)
+	return c, errors.Join(problems...)
+}
+
+func unknownVariables(environ []string) (unknowns []Mistake) {
+	known := []string{hccmVariable + "ENABLED"} // HCCM's own switch, which may share our environment
+	for _, row := range allVariables() {
+		known = append(known, row.name)
+	}
+	for _, pair := range environ {
+		name, _, _ := strings.Cut(pair, "=")
+		if (strings.HasPrefix(name, "LBSYNC_") || strings.HasPrefix(name, hccmVariable)) && !slices.Contains(known, name) {
+			unknowns = append(unknowns, unknown(name, known[1:]))
+		}
+	}
+	return unknowns
+}
+
+// allVariables adds the variables that stand for an annotation's default.
+func allVariables() []variable {
+	all := slices.Clone(variables)
+	for _, row := range annotations {
+		if row.variable != "" {
+			help := "The default of `" + row.name() + "`."
+			all = append(all, variable{name: row.variable, fallback: row.fallback, help: help, field: configField{accepts: row.field.accepts}})
+		}
+	}
+	return all
+}
