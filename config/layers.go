@@ -127,21 +127,32 @@ func (e Entry) Agrees(other Entry) bool {
 	return format(&a) == format(&b)
 }
 
-// Read returns the named settings alone, for a caller that looks at many Services.
-func Read(all map[string]string, keys ...Key) (Settings, []Mistake) {
-	picked := map[string]string{}
-	for _, key := range keys {
-		for _, name := range []string{byKey[key].name(), robotlb + byKey[key].robotlb} {
-			if text, ok := all[name]; ok {
-				picked[name] = text
-			}
+// In returns the key's text among a Service's annotations, unparsed.
+func (k Key) In(all map[string]string) string {
+	row := byKey[k]
+	text := strings.TrimSpace(all[row.name()])
+	if text == "" && row.robotlb != "" {
+		return strings.TrimSpace(all[robotlb+row.robotlb])
+	}
+	return text
+}
+
+// Read parses one annotation alone, for a caller that looks at many Services.
+func (k Key) Read(all map[string]string) (Settings, []Mistake) {
+	if text := k.In(all); text != "" {
+		return tableDefaults.With(Layer{{k, k.Name(), text}}, Annotation)
+	}
+	return tableDefaults, nil
+}
+
+// HasOwnAnnotation reports whether any annotation is under hcloud-lb-sync/.
+func HasOwnAnnotation(all map[string]string) bool {
+	for name := range all {
+		if strings.HasPrefix(name, own) {
+			return true
 		}
 	}
-	if len(picked) == 0 {
-		return tableDefaults, nil
-	}
-	layer, _ := ReadAnnotations(picked)
-	return tableDefaults.With(layer, Annotation)
+	return false
 }
 
 var tableDefaults = func() Settings {

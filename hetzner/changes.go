@@ -1,0 +1,286 @@
+package hetzner
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+)
+
+// Change is one write to Hetzner, as a value.
+type Change interface {
+	// Describe says what the change does to b.
+	Describe(b Balancer) Description
+	// Apply predicts b after the change. It marks the result Stale where only a
+	// read can tell, and returns the zero Balancer if there is none any more.
+	Apply(b Balancer) Balancer
+
+	send(c *call) (*hcloud.Action, *hcloud.Response, error)
+}
+
+// Description is a Change in words.
+type Description struct {
+	Action string `json:"action"`
+	Old    string `json:"old,omitempty"`
+	New    string `json:"new,omitempty"`
+}
+
+func (d Description) String() string {
+	if d.Old != "" && d.New != "" {
+		return fmt.Sprintf("%s from [%s] to [%s]", d.Action, d.Old, d.New)
+	}
+	return strings.TrimSpace(d.Action + " " + d.Old + d.New)
+}
+
+// call is what a Change needs to send itself.
+type call struct {
+	ctx       context.Context
+	project   *Project
+	balancers *hcloud.LoadBalancerClient
+	balancer  *hcloud.LoadBalancer
+}
+
+// Create makes a balancer with all that one request can carry.
+type Create struct {
+	Balancer  Balancer
+	PrimaryIP *PrimaryIP
+}
+
+func (c Create) Describe(Balancer) Description {
+	b := c.Balancer
+	parts := []string{fmt.Sprintf("%q, %s in %s%s", b.Name, b.Type.Name, b.Location, b.Zone)}
+	if b.Attachment.Network != 0 {
+		parts = append(parts, b.Attachment.String())
+	}
+	for _, l := range b.Listeners {
+		parts = append(parts, fmt.Sprintf("%s %d to %d", l.Protocol, l.Port, l.Destination))
+	}
+	return Description{Action: "create balancer", New: strings.Join(append(parts, fmt.Sprintf("%d targets", len(b.Targets))), ", ")}
+}
+
+func (c Create) Apply(b Balancer) Balancer {
+	created := c.Balancer
+	created.ID, created.Stale = b.ID, true
+	return created
+}
+
+func (c Create) send(call *call) (*hcloud.Action, *hcloud.Response, error) {
+	b := c.Balancer
+	options := hcloud.LoadBalancerCreateOpts{
+		Name: b.Name, Labels: b.Labels, PublicInterface: &b.Public,
+		LoadBalancerType: &hcloud.LoadBalancerType{Name: b.Type.Name},
+		Algorithm:        &hcloud.LoadBalancerAlgorithm{Type: hcloud.LoadBalancerAlgorithmType(b.Algorithm)},
+		NetworkZone:      hcloud.NetworkZone(b.Zone),
+		Services:         mapEach(b.Listeners, Listener.createOptions),
+		Targets:          mapEach(b.Targets, Target.createOptions),
+	}
+	if b.Location != "" {
+		options.Location = &hcloud.Location{Name: b.Location}
+	}
+	if b.Attachment.Network != 0 {
+		options.Network = &hcloud.Network{ID: b.Attachment.Network}
+	}
+	if ip := c.PrimaryIP; ip != nil && ip.IPv6 {
+		options.PublicNet = &hcloud.LoadBalancerCreateOptsPublicNet{IPv6: &hcloud.PrimaryIP{ID: ip.ID}}
+	} else if ip != nil {
+		options.PublicNet = &hcloud.LoadBalancerCreateOptsPublicNet{IPv4: &hcloud.PrimaryIP{ID: ip.ID}}
+	}
+	result, response, err := call.balancers.Create(call.ctx, options)
+	if err == nil {
+		call.balancer.ID = result.LoadBalancer.ID
+		call.project.inventory.born(*balancerFrom(result.LoadBalancer))
+	}
+	return result.Action, response, err
+}
+
+// Delete removes the balancer.
+type Delete struct{}
+
+func (Delete) Describe(b Balancer) Description {
+	return Description{Action: "delete balancer", Old: strconv.Quote(b.Name)}
+}
+
+func (Delete) Apply(Balancer) Balancer { return Balancer{} }
+
+func (Delete) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	result, response, err := c.balancers.DeleteWithResult(c.ctx, c.balancer)
+	return result.Action, response, err
+}
+
+// Rename changes the balancer's name.
+type Rename struct{ To string }
+
+func (r Rename) Describe(b Balancer) Description {
+	return Description{"rename", strconv.Quote(b.Name), strconv.Quote(r.To)}
+}
+
+func (r Rename) Apply(b Balancer) Balancer { b.Name = r.To; return b }
+
+func (r Rename) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	_, response, err := c.balancers.Update(c.ctx, c.balancer, hcloud.LoadBalancerUpdateOpts{Name: r.To})
+	return nil, response, err
+}
+
+// SetLabels replaces all of the balancer's labels, so plan it on a fresh read.
+type SetLabels struct{ To map[string]string }
+
+func (s SetLabels) Describe(b Balancer) Description {
+	return Description{"set labels", labelsNotIn(b.Labels, s.To), labelsNotIn(s.To, b.Labels)}
+}
+
+func labelsNotIn(labels, other map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if value, ok := other[key]; !ok || value != labels[key] {
+			pairs = append(pairs, key+"="+labels[key])
+		}
+	}
+	return strings.Join(pairs, ",")
+}
+
+func (s SetLabels) Apply(b Balancer) Balancer { b.Labels = s.To; return b }
+
+func (s SetLabels) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	_, response, err := c.balancers.Update(c.ctx, c.balancer, hcloud.LoadBalancerUpdateOpts{Labels: s.To})
+	return nil, response, err
+}
+
+// SetType makes the balancer larger or smaller.
+type SetType struct{ To Type }
+
+func (s SetType) Describe(b Balancer) Description {
+	return Description{"change type", b.Type.Name, s.To.Name}
+}
+
+func (s SetType) Apply(b Balancer) Balancer {
+	if b.Type.Name != s.To.Name {
+		b.Type, b.Stale = s.To, true
+	}
+	return b
+}
+
+func (s SetType) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	return c.balancers.ChangeType(c.ctx, c.balancer, hcloud.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloud.LoadBalancerType{Name: s.To.Name}})
+}
+
+// SetAlgorithm changes how connections are spread.
+type SetAlgorithm struct{ To string }
+
+func (s SetAlgorithm) Describe(b Balancer) Description {
+	return Description{"change algorithm", b.Algorithm, s.To}
+}
+
+func (s SetAlgorithm) Apply(b Balancer) Balancer { b.Algorithm = s.To; return b }
+
+func (s SetAlgorithm) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	return c.balancers.ChangeAlgorithm(c.ctx, c.balancer, hcloud.LoadBalancerChangeAlgorithmOpts{Type: hcloud.LoadBalancerAlgorithmType(s.To)})
+}
+
+// SetProtection turns delete protection on or off.
+type SetProtection struct{ To bool }
+
+func (s SetProtection) Describe(b Balancer) Description {
+	return Description{"change protection", strconv.FormatBool(b.Protected), strconv.FormatBool(s.To)}
+}
+
+func (s SetProtection) Apply(b Balancer) Balancer { b.Protected = s.To; return b }
+
+func (s SetProtection) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	return c.balancers.ChangeProtection(c.ctx, c.balancer, hcloud.LoadBalancerChangeProtectionOpts{Delete: &s.To})
+}
+
+// SetPublic turns the public interface on or off.
+type SetPublic struct{ To bool }
+
+func (s SetPublic) Describe(b Balancer) Description {
+	return Description{"change public interface", strconv.FormatBool(b.Public), strconv.FormatBool(s.To)}
+}
+
+func (s SetPublic) Apply(b Balancer) Balancer {
+	b.Public = s.To
+	b.Stale = b.Stale || b.Unborn()
+	return b
+}
+
+func (s SetPublic) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	if s.To {
+		return c.balancers.EnablePublicInterface(c.ctx, c.balancer)
+	}
+	return c.balancers.DisablePublicInterface(c.ctx, c.balancer)
+}
+
+// SetReverseDNS names a public address. An empty name restores Hetzner's own.
+type SetReverseDNS struct {
+	IPv6 bool
+	To   Address
+}
+
+func (s SetReverseDNS) address(b *Balancer) *Address {
+	if s.IPv6 {
+		return &b.IPv6
+	}
+	return &b.IPv4
+}
+
+func (s SetReverseDNS) Describe(b Balancer) Description {
+	return Description{"change reverse DNS", s.address(&b).ReverseDNS, strings.TrimSpace(s.To.IP + " " + s.To.ReverseDNS)}
+}
+
+func (s SetReverseDNS) Apply(b Balancer) Balancer { *s.address(&b) = s.To; return b }
+
+func (s SetReverseDNS) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	name := &s.To.ReverseDNS
+	if *name == "" {
+		name = nil
+	}
+	return c.balancers.ChangeDNSPtr(c.ctx, c.balancer, s.To.IP, name)
+}
+
+// Attach joins a network.
+type Attach struct{ To Attachment }
+
+func (a Attach) Describe(Balancer) Description {
+	return Description{Action: "attach", New: a.To.String()}
+}
+
+func (a Attach) Apply(b Balancer) Balancer { b.Attachment, b.Stale = a.To, true; return b }
+
+func (a Attach) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	options := hcloud.LoadBalancerAttachToNetworkOpts{Network: &hcloud.Network{ID: a.To.Network}, IP: net.ParseIP(a.To.IP)}
+	if _, subnet, err := net.ParseCIDR(a.To.Range); err == nil {
+		options.IPRange = subnet
+	}
+	return c.balancers.AttachToNetwork(c.ctx, c.balancer, options)
+}
+
+// Detach leaves a network. Whether private targets survive that is not known.
+type Detach struct{ From Attachment }
+
+func (d Detach) Describe(Balancer) Description {
+	return Description{Action: "detach", Old: d.From.String()}
+}
+
+func (Detach) Apply(b Balancer) Balancer {
+	b.Attachment, b.Stale = Attachment{}, true
+	b.Targets = without(b.Targets, func(t Target) bool { return t.Private })
+	return b
+}
+
+func (d Detach) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	return c.balancers.DetachFromNetwork(c.ctx, c.balancer, hcloud.LoadBalancerDetachFromNetworkOpts{Network: &hcloud.Network{ID: d.From.Network}})
+}
+
+// without returns a copy, nil if it is empty, so that equal sets compare equal.
+func without[T any](items []T, drop func(T) bool) (kept []T) {
+	for _, item := range items {
+		if !drop(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,114 @@
+package hetzner
+
+import (
+	"net"
+	"slices"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+)
+
+// AddListener opens a port.
+type AddListener struct{ Listener Listener }
+
+func (a AddListener) Describe(Balancer) Description {
+	return Description{Action: "add listener", New: a.Listener.String()}
+}
+
+func (a AddListener) Apply(b Balancer) Balancer {
+	b.Listeners = append(RemoveListener(a).Apply(b).Listeners, a.Listener)
+	slices.SortFunc(b.Listeners, compareListeners)
+	return b
+}
+
+func (a AddListener) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	return c.balancers.AddService(c.ctx, c.balancer, a.Listener.addOptions())
+}
+
+// UpdateListener changes an open port in place.
+type UpdateListener struct{ Listener Listener }
+
+func (u UpdateListener) Describe(b Balancer) Description {
+	old, _ := b.Listener(u.Listener.Port)
+	return Description{"update listener", old.String(), u.Listener.String()}
+}
+
+func (u UpdateListener) Apply(b Balancer) Balancer { return AddListener(u).Apply(b) }
+
+func (u UpdateListener) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	return c.balancers.UpdateService(c.ctx, c.balancer, u.Listener.Port, u.Listener.updateOptions())
+}
+
+// RemoveListener closes a port.
+type RemoveListener struct{ Listener Listener }
+
+func (r RemoveListener) Describe(Balancer) Description {
+	return Description{Action: "remove listener", Old: r.Listener.String()}
+}
+
+func (r RemoveListener) Apply(b Balancer) Balancer {
+	b.Listeners = without(b.Listeners, func(l Listener) bool { return l.Port == r.Listener.Port })
+	b.Health = withoutPort(b.Health, r.Listener.Port)
+	return b
+}
+
+// withoutPort forgets health that a change has outdated.
+func withoutPort(health map[int]PortHealth, port int) map[int]PortHealth {
+	kept := map[int]PortHealth{}
+	for other, counts := range health {
+		if other != port {
+			kept[other] = counts
+		}
+	}
+	return kept
+}
+
+func (r RemoveListener) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	return c.balancers.DeleteService(c.ctx, c.balancer, r.Listener.Port)
+}
+
+// AddTarget adds a target. One with Via goes to Project.Label, not Project.Start.
+type AddTarget struct{ Target Target }
+
+func (a AddTarget) Describe(Balancer) Description {
+	return Description{Action: "add target", New: a.Target.String()}
+}
+
+func (a AddTarget) Apply(b Balancer) Balancer {
+	b.Targets = append(RemoveTarget(a).Apply(b).Targets, a.Target)
+	slices.SortFunc(b.Targets, CompareTargets)
+	return b
+}
+
+func (a AddTarget) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	switch t := a.Target; {
+	case t.Server != 0:
+		return c.balancers.AddServerTarget(c.ctx, c.balancer, hcloud.LoadBalancerAddServerTargetOpts{Server: &hcloud.Server{ID: t.Server}, UsePrivateIP: &t.Private})
+	case t.Selector != "":
+		return c.balancers.AddLabelSelectorTarget(c.ctx, c.balancer, hcloud.LoadBalancerAddLabelSelectorTargetOpts{Selector: t.Selector, UsePrivateIP: &t.Private})
+	default:
+		return c.balancers.AddIPTarget(c.ctx, c.balancer, hcloud.LoadBalancerAddIPTargetOpts{IP: net.ParseIP(t.IP)})
+	}
+}
+
+// RemoveTarget removes a target. One with Via goes to Project.Label, not Project.Start.
+type RemoveTarget struct{ Target Target }
+
+func (r RemoveTarget) Describe(Balancer) Description {
+	return Description{Action: "remove target", Old: r.Target.String()}
+}
+
+func (r RemoveTarget) Apply(b Balancer) Balancer {
+	b.Targets = without(b.Targets, func(t Target) bool { return t == r.Target })
+	return b
+}
+
+func (r RemoveTarget) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+	switch t := r.Target; {
+	case t.Server != 0:
+		return c.balancers.RemoveServerTarget(c.ctx, c.balancer, &hcloud.Server{ID: t.Server})
+	case t.Selector != "":
+		return c.balancers.RemoveLabelSelectorTarget(c.ctx, c.balancer, t.Selector)
+	default:
+		return c.balancers.RemoveIPTarget(c.ctx, c.balancer, net.ParseIP(t.IP))
+	}
+}

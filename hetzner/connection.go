@@ -1,0 +1,114 @@
+package hetzner
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+)
+
+// Options say how to reach Hetzner and how much to spend.
+type Options struct {
+	Endpoint string
+	// Token wins over TokenFile.
+	Token, TokenFile string
+	RequestsPerHour  int
+	// Reserve is the share of the project's quota below which Usage is Low.
+	Reserve  float64
+	ReadOnly bool
+	// Permit is asked just before each request, and stops it with an error.
+	Permit  func() error
+	Version string
+}
+
+// Connection outlives tokens: it holds the budget and the current Project.
+type Connection struct {
+	options   Options
+	transport *transport
+	workers   background
+
+	mu      sync.Mutex
+	token   string
+	project *Project
+}
+
+// background runs the goroutines that outlive the call which starts them.
+type background struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	sync.WaitGroup
+}
+
+// Connect sends no request. It fails only if the token file holds no token.
+func Connect(options Options) (*Connection, error) {
+	pool := http.DefaultTransport.(*http.Transport).Clone()
+	pool.MaxIdleConnsPerHost = 32
+	return connect(options, pool)
+}
+
+func connect(options Options, next http.RoundTripper) (*Connection, error) {
+	token, err := options.readToken()
+	if err != nil {
+		return nil, err
+	}
+	c := &Connection{options: options, transport: &transport{
+		budget: newBudget(options.RequestsPerHour, options.Reserve), readOnly: options.ReadOnly, permit: options.Permit, next: next,
+	}}
+	c.workers.ctx, c.workers.cancel = context.WithCancel(context.Background())
+	c.open(token)
+	return c, nil
+}
+
+func (o Options) readToken() (string, error) {
+	if o.Token != "" {
+		return o.Token, nil
+	}
+	content, err := os.ReadFile(o.TokenFile)
+	if err != nil {
+		return "", fmt.Errorf("HCLOUD_TOKEN_FILE: %w; mount the Secret that holds the token there", err)
+	}
+	fields := strings.Fields(string(content))
+	if len(fields) != 1 {
+		return "", fmt.Errorf("HCLOUD_TOKEN_FILE: %s is empty or holds more than a token; put the token alone into it", o.TokenFile)
+	}
+	return fields[0], nil
+}
+
+// Project returns what the current token opens. A new token may open another
+// project, so it starts with nothing known. While the file is unreadable, as it
+// can be in the middle of an update, the last token stays.
+func (c *Connection) Project() *Project {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if token, err := c.options.readToken(); err == nil && token != c.token {
+		c.open(token)
+	}
+	return c.project
+}
+
+func (c *Connection) open(token string) {
+	api := hcloud.NewClient(
+		hcloud.WithEndpoint(c.options.Endpoint),
+		hcloud.WithToken(token),
+		hcloud.WithApplication("hcloud-lb-sync", c.options.Version),
+		hcloud.WithRetryOpts(hcloud.RetryOpts{MaxRetries: 0}),
+		hcloud.WithHTTPClient(&http.Client{Transport: c.transport}),
+	)
+	digest := sha256.Sum256([]byte(token))
+	c.token, c.project = token, newProject(api, hex.EncodeToString(digest[:6]), &c.workers)
+}
+
+// Usage returns the state of the budget.
+func (c *Connection) Usage() Usage { return c.transport.budget.report() }
+
+// Close stops watching actions and labelling servers, and waits until both have stopped.
+func (c *Connection) Close() {
+	c.workers.cancel()
+	c.workers.Wait()
+}
