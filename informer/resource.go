@@ -1,0 +1,152 @@
+package informer
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/cache"
+)
+
+var everything = fields.Everything()
+
+type object interface {
+	comparable
+	metav1.Object
+	runtime.Object
+}
+
+// resource is the informer for one kind of object. It can be replaced while in
+// use, which heals it faster than a reflector's own backoff would.
+type resource[T object] struct {
+	kind     string
+	example  T
+	source   cache.ListerWatcher
+	lister   metadata.Getter
+	trim     func(T) T
+	indexers cache.Indexers
+	changed  func(before, after T)
+	running  *sync.WaitGroup
+
+	lifetime context.Context
+	current  atomic.Pointer[generation]
+}
+
+type generation struct {
+	informer cache.SharedIndexInformer
+	stop     context.CancelFunc
+	// heard is set once the informer is current. It is never cleared, so that a
+	// replaced informer still delivers the events that its store already shows.
+	heard atomic.Bool
+}
+
+func (r *resource[T]) start(ctx context.Context) error {
+	r.lifetime = ctx
+	first, err := r.fill(ctx)
+	if err == nil {
+		r.current.Store(first)
+		first.heard.Store(true)
+	}
+	return err
+}
+
+// fill starts an informer and waits, as long as ctx lasts, until it is complete.
+func (r *resource[T]) fill(ctx context.Context) (*generation, error) {
+	g := &generation{informer: cache.NewSharedIndexInformer(r.source, r.example, 0, r.indexers)}
+	err := g.informer.SetTransform(func(item any) (any, error) {
+		if whole, ok := item.(T); ok {
+			return r.trim(whole), nil
+		}
+		return item, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	tell := func(before, after any) {
+		if g.heard.Load() {
+			r.changed(unwrap[T](before), unwrap[T](after))
+		}
+	}
+	handler, err := g.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(item any) { tell(nil, item) },
+		UpdateFunc: tell,
+		DeleteFunc: func(item any) { tell(item, nil) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	var lifetime context.Context
+	lifetime, g.stop = context.WithCancel(r.lifetime)
+	r.running.Go(func() { g.informer.RunWithContext(lifetime) })
+	if !cache.WaitForCacheSync(ctx.Done(), handler.HasSynced) {
+		g.stop()
+		return nil, ctx.Err()
+	}
+	return g, nil
+}
+
+// unwrap returns the object of an event, also from the tombstone of a deletion.
+func unwrap[T object](item any) T {
+	if tombstone, ok := item.(cache.DeletedFinalStateUnknown); ok {
+		item = tombstone.Obj
+	}
+	object, _ := item.(T)
+	return object
+}
+
+// replace swaps in a freshly filled informer, and tells of what differs.
+func (r *resource[T]) replace(ctx context.Context) error {
+	fresh, err := r.fill(ctx)
+	if err != nil {
+		return err
+	}
+	old := r.current.Swap(fresh)
+	fresh.heard.Store(true)
+	old.stop()
+	var none T
+	for _, after := range typed[T](fresh.informer.GetStore().List()) {
+		item, _, _ := old.informer.GetStore().Get(after)
+		if before := unwrap[T](item); before == none || before.GetResourceVersion() != after.GetResourceVersion() {
+			r.changed(before, after)
+		}
+	}
+	for _, before := range typed[T](old.informer.GetStore().List()) {
+		if _, exists, _ := fresh.informer.GetStore().Get(before); !exists {
+			r.changed(before, none)
+		}
+	}
+	return nil
+}
+
+func (r *resource[T]) store() cache.Indexer { return r.current.Load().informer.GetIndexer() }
+
+func (r *resource[T]) get(key string) T {
+	item, _, _ := r.store().GetByKey(key) // an in-memory store has no errors
+	return unwrap[T](item)
+}
+
+func (r *resource[T]) byIndex(index, value string) []T {
+	items, _ := r.store().ByIndex(index, value) // fails only for an index that was not declared
+	return typed[T](items)
+}
+
+func typed[T object](items []any) []T {
+	objects := make([]T, len(items))
+	for i, item := range items {
+		objects[i] = item.(T)
+	}
+	return objects
+}
+
+func indexBy[T object](name string, value func(T) (string, bool)) cache.Indexers {
+	return cache.Indexers{name: func(item any) ([]string, error) {
+		if text, ok := value(item.(T)); ok {
+			return []string{text}, nil
+		}
+		return nil, nil
+	}}
+}
