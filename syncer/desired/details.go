@@ -1,0 +1,128 @@
+package desired
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+func fits(t hetzner.Type, listeners, targets int) bool {
+	return listeners <= t.MaxListeners && targets <= t.MaxTargets
+}
+
+// chooseType relies on larger types having later names.
+func (b *builder) chooseType(listeners, targets int) {
+	s, live := b.settings, b.Have.Type
+	want := live
+	if governs(b, s.Type) && (s.Type.Given() || !b.exists) && s.Type.Value != live.Name {
+		want = hetzner.TypeNamed(s.Type.Value)
+	}
+	if (s.MaxType.Stated() || s.MaxType.Invalid) && want.Name < live.Name {
+		want = live
+	}
+	for _, larger := range hetzner.Types {
+		if !fits(want, listeners, targets) && want.Name < larger.Name && larger.Name <= s.MaxType.Value {
+			want = larger
+		}
+	}
+	if want.Name < live.Name && !fits(want, listeners, targets) {
+		b.reportAll(problem.Problem{
+			Reason:  problem.TypeTooSmall,
+			Message: fmt.Sprintf("the balancer stays an %s: an %s takes only %d targets and %d ports", live.Name, want.Name, want.MaxTargets, want.MaxListeners),
+			Remedy:  "set " + config.Key("type").Name() + " to " + live.Name + ", or use fewer Nodes or ports",
+		})
+		want = live
+	}
+	b.Want.Type, b.blocked = want, b.blocked || s.Type.Invalid
+}
+
+// growthRemedy begins a remedy with the next type that is large enough, if there is a larger one.
+func (b *builder) growthRemedy(listeners, targets int) string {
+	for i, t := range hetzner.Types {
+		if t.Name > b.Want.Type.Name && (fits(t, listeners, targets) || i == len(hetzner.Types)-1) {
+			return fmt.Sprintf("set %s or %s to %s, or ", config.Key("type").Name(), config.Key("max-type").Name(), t.Name)
+		}
+	}
+	return ""
+}
+
+// chooseDetails sets what carries no traffic.
+func (b *builder) chooseDetails() {
+	s := b.settings
+	if !b.exists {
+		b.Want.Name, b.blocked = ownership.BalancerName(b.active[0].Service), b.blocked || s.Name.Invalid
+	}
+	if s.Name.Stated() && !s.Name.Invalid {
+		b.Want.Name = s.Name.Value
+	}
+	if governs(b, s.Algorithm) {
+		b.Want.Algorithm = s.Algorithm.Value
+	}
+	if s.Protect.Stated() && !s.Protect.Invalid {
+		b.Want.Protected = s.Protect.Value
+	}
+	b.chooseReverseDNS(&b.Want.IPv4, s.ReverseIPv4)
+	b.chooseReverseDNS(&b.Want.IPv6, s.ReverseIPv6)
+	b.chooseLabels(s.Labels)
+	b.markAsOurs()
+	if b.Group.Missing != 0 {
+		b.reportAll(problem.Problem{
+			Reason: problem.BalancerMissing, Message: fmt.Sprintf("balancer %d no longer exists and is created anew", b.Group.Missing),
+			Remedy: "update DNS records that point to the old address; " + config.Key("protect").Name() + " guards against deletion",
+		})
+	}
+}
+
+// chooseReverseDNS resets a name only if we set it.
+func (b *builder) chooseReverseDNS(address *hetzner.Address, setting config.Setting[string]) {
+	live := address.ReverseDNS
+	ours := slices.Contains(b.shared.ReverseDNS, live)
+	if ours {
+		b.next.ReverseDNS = append(b.next.ReverseDNS, live)
+	}
+	switch {
+	case setting.Invalid || b.exists && address.IP == "":
+	case setting.Stated():
+		address.ReverseDNS = setting.Value
+		b.next.ReverseDNS = append(b.next.ReverseDNS, setting.Value)
+	case ours:
+		address.ReverseDNS = ""
+	}
+}
+
+// chooseLabels removes a label only if we set it.
+func (b *builder) chooseLabels(setting config.Setting[map[string]string]) {
+	b.Want.Labels = map[string]string{}
+	for key, value := range b.Have.Labels {
+		ours := slices.Contains(b.shared.Labels, key)
+		if ours {
+			b.next.Labels = append(b.next.Labels, key)
+		}
+		if !ours || setting.Invalid {
+			b.Want.Labels[key] = value
+		}
+	}
+	maps.Copy(b.Want.Labels, setting.Value)
+	b.next.Labels = slices.AppendSeq(b.next.Labels, maps.Keys(setting.Value))
+}
+
+// markAsOurs labels the balancer for the oldest member that stays.
+func (b *builder) markAsOurs() {
+	staying := slices.DeleteFunc(slices.Clone(b.Members), func(m *Member) bool { return m.Role == ownership.Leaving })
+	labels := b.Want.Labels
+	maps.Copy(labels, ownership.Labels(b.Config.ClusterID, staying[0].Key))
+	labels[ownership.LabelOrigin] = string(b.Group.Origin)
+	delete(labels, ownership.LabelRetained)
+	// HCCM would take a balancer with its label for that one Service's, and wipe the other ports.
+	if len(staying) > 1 || b.FromOtherCluster(b.Group) {
+		delete(labels, ownership.LabelHCCM)
+	}
+	if len(staying) == 1 && !b.adopted {
+		labels[ownership.LabelHCCM] = string(staying[0].Service.UID)
+	}
+}

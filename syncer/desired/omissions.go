@@ -1,0 +1,112 @@
+package desired
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// Verdict says whether one Node is to be a target, and if not, why.
+type Verdict struct {
+	Node    string         `json:"node"`
+	Target  string         `json:"target,omitempty"`
+	Reason  problem.Reason `json:"reason,omitempty"`
+	Message string         `json:"message,omitempty"`
+	Remedy  string         `json:"remedy,omitempty"`
+}
+
+// cause is why Nodes are left out. Words are given where the reason alone does not determine them.
+type cause struct {
+	reason       problem.Reason
+	what, remedy string
+}
+
+// omissions gathers the Nodes that a member does not get, to report each cause once.
+type omissions struct {
+	member  *Member
+	explain bool
+	// kept means that nothing was selected and the last targets stay.
+	kept   bool
+	groups []omitted
+}
+
+type omitted struct {
+	cause
+	names []string
+}
+
+func (b *builder) newOmissions(m *Member) *omissions {
+	return &omissions{member: m, explain: b.Explain}
+}
+
+func (o *omissions) add(node *Node, why cause) {
+	i := slices.IndexFunc(o.groups, func(g omitted) bool { return g.cause == why })
+	if i < 0 {
+		i, o.groups = len(o.groups), append(o.groups, omitted{cause: why})
+	}
+	o.groups[i].names = append(o.groups[i].names, node.Name)
+	if o.explain {
+		what, remedy := o.words(why, []string{node.Name})
+		o.member.setVerdict(Verdict{Node: node.Name, Reason: why.reason, Message: what, Remedy: remedy})
+	}
+}
+
+func (o *omissions) has(reason problem.Reason) bool {
+	return slices.ContainsFunc(o.groups, func(g omitted) bool { return g.reason == reason })
+}
+
+// setVerdict replaces any earlier verdict on the Node.
+func (m *Member) setVerdict(verdict Verdict) {
+	i, found := slices.BinarySearchFunc(m.Verdicts, verdict.Node, func(v Verdict, name string) int { return cmp.Compare(v.Node, name) })
+	if found {
+		m.Verdicts[i] = verdict
+	} else {
+		m.Verdicts = slices.Insert(m.Verdicts, i, verdict)
+	}
+}
+
+// report makes one problem of each cause. If all is well, those that somebody chose are notices.
+func (o *omissions) report(allIsWell bool) {
+	for _, g := range o.groups {
+		if g.reason == problem.InvalidAnnotation {
+			continue
+		}
+		what, remedy := o.words(g.cause, g.names)
+		p := problem.Problem{Reason: g.reason, Subject: g.what, Remedy: remedy, Node: problem.List(g.names)}
+		p.Notice = allIsWell && (g.what == "" || g.reason == problem.NodeUninitialized)
+		p.Message = fmt.Sprintf("left out %s: %s", problem.Nodes(g.names), what)
+		switch {
+		case o.kept:
+			p.Message = fmt.Sprintf("no Node is eligible, so the last targets stay; %s: %s", problem.Nodes(g.names), what)
+		case p.Notice && (g.reason == problem.NodeNotSelected || g.reason == problem.NodeWithoutPods):
+			// These come and go all day. Naming them would rewrite the status each time.
+			p.Message, p.Node = "left out some Nodes: "+what, ""
+			p.Remedy = "hcloud-lb-sync plan " + o.member.Key + " lists them; " + remedy
+		}
+		o.member.report(p)
+	}
+}
+
+func (o *omissions) words(why cause, names []string) (what, remedy string) {
+	switch why.reason {
+	case problem.NodeNotSelected:
+		selector, _ := o.member.stated.Find("node-selector")
+		return "no match for the selector " + config.Quote(selector.Text), "label the Nodes to match, or correct " + selector.Name
+	case problem.NodeWithoutPods:
+		return "no pod of the Service runs there", "start a pod there, or set " + config.Key("targets").Name() + " to nodes"
+	case problem.NodeExcluded:
+		return "labelled " + corev1.LabelNodeExcludeBalancers, fmt.Sprintf("run: kubectl label node %s %s- ; or set %s to true",
+			problem.Arguments(names), corev1.LabelNodeExcludeBalancers, config.Key("allow-excluded-nodes").Name())
+	case problem.NodeLeaving:
+		return "being deleted, or tainted " + autoscalerTaint, "wait for the scale-down to end, or remove the taint"
+	case problem.InvalidAnnotation:
+		return "the annotation that selects Nodes is invalid", "correct it"
+	default:
+		return why.what, why.remedy
+	}
+}

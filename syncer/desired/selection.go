@@ -1,0 +1,120 @@
+package desired
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// leavingHold is how long a Node that is marked to leave stays a target for its pods.
+const leavingHold = 10 * time.Minute
+
+// shortHold is how long a target outlives its last pod, and the last targets their Nodes.
+func (b *builder) shortHold() time.Duration {
+	return min(max(b.Config.ResyncInterval/2, 3*time.Second), 30*time.Second)
+}
+
+// selectNodes picks the Nodes that a member wants as targets.
+func (b *builder) selectNodes(m *Member) {
+	s := m.settings
+	if s.Targets.Value == config.TargetNone && !s.Targets.Invalid {
+		return
+	}
+	omitted := b.newOmissions(m)
+	unreadable := s.NodeSelector.Invalid || s.Targets.Invalid
+	if !unreadable {
+		for _, node := range b.Nodes {
+			if reason := b.reasonAgainst(m, node); reason == "" {
+				m.chosen = append(m.chosen, node)
+			} else {
+				omitted.add(node, cause{reason: reason})
+			}
+		}
+	}
+	if len(m.chosen) > 0 {
+		omitted.report(true)
+		return
+	}
+	// A selection that matches nothing is more likely a mistake than a wish.
+	for _, node := range b.Nodes {
+		if b.isTarget(node) {
+			m.chosen = append(m.chosen, node)
+		} else if unreadable {
+			omitted.add(node, cause{reason: problem.InvalidAnnotation})
+		}
+	}
+	omitted.kept = len(m.chosen) > 0
+	omitted.report(omitted.has(problem.NodeWithoutPods) && omitted.kept)
+}
+
+// reasonAgainst returns why a member does not want a Node, or "".
+func (b *builder) reasonAgainst(m *Member, node *Node) problem.Reason {
+	s := &m.settings
+	if selector := s.NodeSelector.Value; selector != nil && !selector.Matches(node.Labels) {
+		return problem.NodeNotSelected
+	}
+	excluded := node.Excluded && !s.AllowExcludedNodes.Value && (!s.AllowExcludedNodes.Invalid || !b.isTarget(node))
+	switch {
+	case excluded || node.Leaving:
+		if b.Pods[m.Key][node.Name].Serving && b.isTarget(node) && b.linger(m.Key+" leaving "+string(node.UID), leavingHold) {
+			return ""
+		}
+		if excluded {
+			return problem.NodeExcluded
+		}
+		return problem.NodeLeaving
+	case s.Targets.Value == config.TargetEndpoints && !b.Pods[m.Key][node.Name].Present:
+		if !b.isTarget(node) || !b.linger(m.Key+" podless "+string(node.UID), b.shortHold()) {
+			return problem.NodeWithoutPods
+		}
+	}
+	return ""
+}
+
+// linger reports whether something unwanted is still within its hold. The
+// clock runs for as long as every pass asks.
+func (b *builder) linger(what string, hold time.Duration) bool {
+	since, ok := b.Memory.Lingering[what]
+	if !ok {
+		since = b.Now
+	}
+	b.Result.Lingering[what] = since
+	if b.Now.Sub(since) >= hold {
+		return false
+	}
+	b.wakeAt(since.Add(hold))
+	return true
+}
+
+// isTarget reports whether the live balancer reaches a Node.
+func (b *builder) isTarget(node *Node) bool {
+	_, ok := b.liveTarget(node)
+	return ok
+}
+
+func (b *builder) liveTarget(node *Node) (hetzner.Target, bool) {
+	if len(b.liveMachines) == 0 {
+		return hetzner.Target{}, false
+	}
+	server := node.Server
+	if server == 0 && !node.Dedicated {
+		need(&b.Needs.Servers, hetzner.AnyTime)
+		if found := node.serversIn(b.Project.Servers.Items); len(found) == 1 {
+			server = found[0].ID
+		}
+	}
+	if server != 0 {
+		if target, ok := b.liveMachines[hetzner.Target{Server: server}]; ok || !b.hasIPTargets {
+			return target, ok
+		}
+	}
+	for _, ip := range []netip.Addr{node.PublicIP, node.PrivateIP, node.PublicIPv6} {
+		if target, ok := b.liveMachines[hetzner.Target{IP: ip.String()}]; ok {
+			return target, true
+		}
+	}
+	return hetzner.Target{}, false
+}

@@ -1,0 +1,231 @@
+package desired
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// candidate is a Node that can be a target.
+type candidate struct {
+	node   *Node
+	target hetzner.Target
+	rank   rank
+}
+
+// rank says who gets a place on a full balancer, the lowest first.
+type rank int
+
+const (
+	liveWithPods rank = iota
+	newWithPods
+	liveWithoutPods
+	newWithoutPods
+	refusedBefore
+	ranks
+)
+
+// targetWishes are the targets before the type's limit is applied.
+type targetWishes struct {
+	kept hetzner.Balancer // the targets that are not ours to change
+	ours [ranks][]candidate
+}
+
+func (w *targetWishes) reach() int {
+	machines := w.kept.Reach()
+	for _, candidates := range w.ours[:refusedBefore] {
+		machines += len(candidates)
+	}
+	return machines
+}
+
+// ownsAllTargets reports whether plain targets that we did not add are ours to remove.
+func (b *builder) ownsAllTargets() bool {
+	return !b.adopted && !slices.ContainsFunc(b.Members, func(m *Member) bool {
+		return m.Role == ownership.Dormant || m.Role == ownership.Active && m.settings.Targets.Value == config.TargetNone
+	})
+}
+
+// splitTargets divides the live targets into ours and other people's.
+func (b *builder) splitTargets() (ours, foreign []hetzner.Target) {
+	all, legacy := b.ownsAllTargets(), b.legacyTargets()
+	for _, target := range b.Have.Targets {
+		plain := target.Selector == "" && (all || legacy[target.Machine()] || slices.Contains(b.shared.Targets, target.Machine()))
+		if plain || target.Via != "" || isOurSelector(target) {
+			ours = append(ours, target)
+		} else {
+			foreign = append(foreign, target)
+		}
+	}
+	return ours, foreign
+}
+
+// legacyTargets are those that HCCM or robotlb kept on an adopted balancer.
+func (b *builder) legacyTargets() map[hetzner.Target]bool {
+	if !b.adopted || b.Have.Labels[ownership.LabelCluster] != "" || !slices.ContainsFunc(b.Members, func(m *Member) bool { return m.TakenOver }) {
+		return nil
+	}
+	legacy := map[hetzner.Target]bool{}
+	for _, node := range b.Nodes {
+		if target, ok := b.liveTarget(node); ok {
+			legacy[target.Machine()] = true
+		}
+	}
+	if b.FromOtherCluster(b.Group) {
+		for machine := range b.liveMachines {
+			legacy[machine] = true
+		}
+	}
+	return legacy
+}
+
+// wantedTargets turns the members' Nodes into targets.
+func (b *builder) wantedTargets() *targetWishes {
+	wishes := &targetWishes{kept: hetzner.Balancer{Matches: b.Have.Matches}}
+	if !slices.ContainsFunc(b.active, func(m *Member) bool { return m.settings.Targets.Or("") != config.TargetNone }) {
+		wishes.kept.Targets = b.Have.Targets
+		return wishes
+	}
+	_, wishes.kept.Targets = b.splitTargets()
+	covered := map[hetzner.Target]bool{}
+	for _, target := range wishes.kept.Targets {
+		covered[target.Machine()] = true
+		for _, server := range b.Have.Matches[target.Selector] {
+			// One that is also our target stays so: removing it would gain nothing.
+			machine := hetzner.Target{Server: server}
+			_, live := b.liveMachines[machine]
+			covered[machine] = covered[machine] || !live
+		}
+	}
+	label := b.serverLabel()
+	for _, m := range b.active {
+		omitted := b.newOmissions(m)
+		for _, node := range m.chosen {
+			target, why := b.targetFor(node, label)
+			if why.reason != "" {
+				omitted.add(node, why)
+			}
+			if target == (hetzner.Target{}) {
+				continue
+			}
+			if b.Explain {
+				m.setVerdict(Verdict{Node: node.Name, Target: target.String(), Reason: why.reason, Message: why.what, Remedy: why.remedy})
+			}
+			if !covered[target.Machine()] {
+				covered[target.Machine()] = true
+				c := candidate{node, target, b.rank(node, target)}
+				wishes.ours[c.rank] = append(wishes.ours[c.rank], c)
+			}
+		}
+		omitted.report(len(covered) > 0)
+	}
+	return wishes
+}
+
+func (b *builder) rank(node *Node, target hetzner.Target) rank {
+	_, live := b.liveMachines[target.Machine()]
+	pods := slices.ContainsFunc(b.active, func(m *Member) bool { return b.Pods[m.Key][node.Name].Present })
+	switch {
+	case live && pods:
+		return liveWithPods
+	case live:
+		return liveWithoutPods
+	case b.Memory.Refused[target.Machine()]:
+		return refusedBefore
+	case pods:
+		return newWithPods
+	}
+	return newWithoutPods
+}
+
+// fitTargets sets the wanted targets, as many as the type allows.
+func (b *builder) fitTargets(wishes *targetWishes) {
+	room := max(b.Want.Type.MaxTargets-wishes.kept.Reach(), 0)
+	var ours []hetzner.Target
+	var surplus []*Node
+	for _, candidates := range wishes.ours {
+		for _, c := range candidates {
+			if len(ours) < room {
+				ours, b.NodeOf[c.target.Machine()] = append(ours, c.target), c.node.Name
+			} else {
+				surplus = append(surplus, c.node)
+			}
+		}
+	}
+	b.reportSurplus(surplus, wishes.reach())
+	if live, _ := b.splitTargets(); len(ours) == 0 && len(wishes.kept.Targets) == 0 && len(live) > 0 && b.linger("last targets", b.shortHold()) {
+		ours = live // their Nodes are gone, and replacements may be moments away
+	}
+	b.Want.Targets = slices.Concat(wishes.kept.Targets, b.selectorsFor(ours), ours)
+	if !b.ownsAllTargets() {
+		b.recordTargets(ours)
+	}
+}
+
+// recordTargets notes the plain targets that are ours, or about to be.
+func (b *builder) recordTargets(wanted []hetzner.Target) {
+	live, _ := b.splitTargets()
+	for _, target := range slices.Concat(live, wanted) {
+		if target.Selector == "" && target.Via == "" {
+			b.next.Targets = append(b.next.Targets, target.Machine())
+		}
+	}
+	b.next.Targets = slices.Compact(sortedTargets(b.next.Targets))
+}
+
+func (b *builder) reportSurplus(surplus []*Node, wanted int) {
+	if len(surplus) == 0 {
+		return
+	}
+	t := b.Want.Type
+	why := cause{problem.TooManyTargets, fmt.Sprintf("an %s takes %d targets", t.Name, t.MaxTargets), b.growthRemedy(0, wanted) + "narrow " + config.Key("node-selector").Name()}
+	slices.SortFunc(surplus, func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
+	for _, m := range b.active {
+		omitted := b.newOmissions(m)
+		for _, node := range surplus {
+			if len(b.active) == 1 || slices.Contains(m.chosen, node) {
+				omitted.add(node, why)
+			}
+		}
+		omitted.report(false)
+	}
+}
+
+func sortedTargets(targets []hetzner.Target) []hetzner.Target {
+	return slices.SortedFunc(slices.Values(targets), hetzner.CompareTargets)
+}
+
+// NeedsNetwork reports whether a target is reached through the private network.
+func NeedsNetwork(target hetzner.Target) bool {
+	if target.IP == "" {
+		return target.Private
+	}
+	ip, _ := netip.ParseAddr(target.IP)
+	return ip.IsPrivate()
+}
+
+// livePrivate reports how most of the live targets are reached, if there are any.
+func (b *builder) livePrivate() (private, known bool) {
+	balance := 0
+	for _, target := range b.Have.Targets {
+		weight := 1
+		if target.IP == "" {
+			weight = 1000 // a dedicated server may have only one kind of address, so servers tell more
+		}
+		if target.Selector != "" && !isOurSelector(target) {
+			continue
+		}
+		if known = true; NeedsNetwork(target) {
+			balance += weight
+		} else {
+			balance -= weight
+		}
+	}
+	return balance > 0, known
+}

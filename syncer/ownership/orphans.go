@@ -1,0 +1,47 @@
+package ownership
+
+import (
+	"fmt"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+)
+
+// Orphans reports the balancers and certificates that carry this cluster's
+// label, have no Service and were not retained.
+func (w World) Orphans() (orphans []problem.Problem) {
+	report := func(kind, command string, id int64, name string, labels map[string]string) {
+		orphans = append(orphans, problem.Problem{
+			Reason: problem.Orphan, Subject: fmt.Sprint(kind, id),
+			Message: fmt.Sprintf("%s %s (ID %d) was for Service %s, which is gone", kind, config.Quote(name), id, KeyIn(labels)),
+			Remedy:  "recreate the Service to get it back, or run: " + command,
+		})
+	}
+	inUse, spokenFor := map[int64]bool{}, map[string]bool{}
+	for _, m := range w.members() {
+		if m.Service != nil && (m.Role != Dormant || m.Recorded()) || m.Record.Balancer.Origin != record.Created {
+			inUse[m.Record.Balancer.ID], spokenFor[m.Key] = true, true
+		}
+	}
+	for _, b := range w.Project.Balancers.Items {
+		key := KeyIn(b.Labels)
+		recordedElsewhere := w.Records[key].Balancer.ID != 0 && w.Records[key].Balancer.ID != b.ID
+		switch {
+		case b.Labels[LabelCluster] != w.Config.ClusterID:
+		case b.Labels[LabelRetained] != "" || inUse[b.ID]:
+			spokenFor[key] = true
+		case spokenFor[key] && !recordedElsewhere:
+		case b.Labels[LabelOrigin] == string(record.Adopted):
+			report("adopted balancer", fmt.Sprintf("hcloud load-balancer remove-label %d %s", b.ID, LabelCluster), b.ID, b.Name, b.Labels)
+		default:
+			report("balancer", fmt.Sprintf("hcloud load-balancer delete %d", b.ID), b.ID, b.Name, b.Labels)
+		}
+	}
+	for _, c := range w.Project.Certificates.Items {
+		if c.Labels[LabelCluster] == w.Config.ClusterID && !spokenFor[KeyIn(c.Labels)] {
+			report("certificate", fmt.Sprintf("hcloud certificate delete %d", c.ID), c.ID, c.Name, c.Labels)
+		}
+	}
+	return orphans
+}

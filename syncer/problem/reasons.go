@@ -1,0 +1,99 @@
+package problem
+
+// Reason is a stable name, used in the log, in conditions and in Events. Each
+// is explained in docs/operations.md.
+type Reason string
+
+// Settings.
+const (
+	InvalidAnnotation Reason = "InvalidAnnotation"
+	UnknownAnnotation Reason = "UnknownAnnotation"
+	UnknownVariable   Reason = "UnknownVariable"
+	UnknownPort       Reason = "UnknownPort"
+	SettingIgnored    Reason = "SettingIgnored"
+	SettingConflict   Reason = "SettingConflict"
+	SettingsInherited Reason = "SettingsInherited"
+	Paused            Reason = "Paused"
+)
+
+// Ports and certificates.
+const (
+	UnsupportedProtocol    Reason = "UnsupportedProtocol"
+	NoNodePort             Reason = "NoNodePort"
+	PortConflict           Reason = "PortConflict"
+	TooManyPorts           Reason = "TooManyPorts"
+	SourceRangesUnenforced Reason = "SourceRangesUnenforced"
+	CertificateMissing     Reason = "CertificateMissing"
+	CertificatePending     Reason = "CertificatePending"
+	CertificateFailed      Reason = "CertificateFailed"
+)
+
+// Nodes and targets.
+const (
+	NodeNotSelected   Reason = "NodeNotSelected"
+	NodeWithoutPods   Reason = "NodeWithoutPods"
+	NodeExcluded      Reason = "NodeExcluded"
+	NodeLeaving       Reason = "NodeLeaving"
+	NodeUninitialized Reason = "NodeUninitialized"
+	NodeUnidentified  Reason = "NodeUnidentified"
+	NodeUnreachable   Reason = "NodeUnreachable"
+	NodeRefused       Reason = "NodeRefused"
+	TooManyTargets    Reason = "TooManyTargets"
+	NoTargets         Reason = "NoTargets"
+	NoHealthyTarget   Reason = "NoHealthyTarget"
+)
+
+// The balancer.
+const (
+	NoLocation         Reason = "NoLocation"
+	LocationFixed      Reason = "LocationFixed"
+	TypeTooSmall       Reason = "TypeTooSmall"
+	NetworkUnusable    Reason = "NetworkUnusable"
+	AddressUnavailable Reason = "AddressUnavailable"
+	ChangeRefused      Reason = "ChangeRefused"
+	ChangesUndone      Reason = "ChangesUndone"
+	TrafficGap         Reason = "TrafficGap"
+	BalancerMissing    Reason = "BalancerMissing"
+	StatusFight        Reason = "StatusFight"
+	SyncFailed         Reason = "SyncFailed"
+)
+
+// Ownership.
+const (
+	BalancerTaken      Reason = "BalancerTaken"
+	OtherCluster       Reason = "OtherCluster"
+	AdoptionDisabled   Reason = "AdoptionDisabled"
+	RecordTooNew       Reason = "RecordTooNew"
+	ProjectUnconfirmed Reason = "ProjectUnconfirmed"
+	Orphan             Reason = "Orphan"
+	UnclassedLeftAlone Reason = "UnclassedLeftAlone"
+)
+
+// The daemon's surroundings.
+const (
+	HetznerUnauthorized   Reason = "HetznerUnauthorized"
+	HetznerUnreachable    Reason = "HetznerUnreachable"
+	KubernetesUnreachable Reason = "KubernetesUnreachable"
+	KubernetesRefused     Reason = "KubernetesRefused"
+	QuotaLow              Reason = "QuotaLow"
+)
+
+// Spread.
+const (
+	EndpointsCrowded Reason = "EndpointsCrowded"
+	EvictionRefused  Reason = "EvictionRefused"
+	SpreadGaveUp     Reason = "SpreadGaveUp"
+)
+
+// States and happenings that are no problem.
+const (
+	Serving           Reason = "Serving"
+	Provisioning      Reason = "Provisioning"
+	AsExpected        Reason = "AsExpected"
+	BalancerCreated   Reason = "BalancerCreated"
+	BalancerTakenOver Reason = "BalancerTakenOver"
+	BalancerReleased  Reason = "BalancerReleased"
+	AddressPublished  Reason = "AddressPublished"
+	AddressChanged    Reason = "AddressChanged"
+	PodEvicted        Reason = "PodEvicted"
+)

@@ -1,0 +1,74 @@
+// Package record keeps the Kubernetes side of ownership: one small record per
+// Service, all in one ConfigMap.
+package record
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+)
+
+// Version is the newest format that this release understands.
+const Version = 1
+
+// Origin says how a balancer came into our hands.
+type Origin string
+
+// The origins.
+const (
+	Created Origin = "created"
+	Adopted Origin = "adopted"
+)
+
+// Record is what is remembered about one Service. It is written before the
+// change that it accounts for.
+type Record struct {
+	Version int       `json:"version"`
+	Cluster string    `json:"cluster"`
+	UID     types.UID `json:"uid"`
+	// Class tells a Service that changed its class from a daemon that changed its classes.
+	Class string `json:"class,omitempty"`
+	// Since orders the claims on a shared balancer.
+	Since time.Time `json:"since,omitzero"`
+	// Host is the Service whose share-with let this one in from another namespace.
+	Host types.UID `json:"host,omitempty"`
+	// Ports are the balancer's ports that this Service holds.
+	Ports []int `json:"ports,omitempty"`
+	// Inherited maps "key" or "port/key" to the value found at takeover.
+	Inherited map[string]string `json:"inherited,omitempty"`
+	// Certificates means that the Service may have managed certificates.
+	Certificates bool `json:"certificates,omitempty"`
+	// Left is when the Service went. The record stays until its certificates have too.
+	Left     time.Time `json:"left,omitzero"`
+	Balancer Balancer  `json:"balancer,omitzero"`
+}
+
+// Balancer is the part of a Record that all Services on one balancer have alike.
+type Balancer struct {
+	// ID is 0 until the creation is known to have happened.
+	ID     int64  `json:"id,omitempty"`
+	Origin Origin `json:"origin,omitempty"`
+	// Token is the digest of the token that last showed the balancer.
+	Token string `json:"token,omitempty"`
+
+	// Targets, Labels and ReverseDNS are ours among parts that may be foreign.
+	Targets    []hetzner.Target `json:"targets,omitempty"`
+	Labels     []string         `json:"labels,omitempty"`
+	ReverseDNS []string         `json:"reverseDNS,omitempty"`
+
+	// ServerLabel is the key of the label that makes servers targets.
+	ServerLabel string `json:"serverLabel,omitempty"`
+	// PrimaryIP is the address that must outlive the balancer.
+	PrimaryIP string `json:"primaryIP,omitempty"`
+	Undo      Undo   `json:"undo,omitzero"`
+}
+
+// Undo is the part that had to make way for a step, to be put back if that step is refused.
+type Undo struct {
+	For        string             `json:"for,omitempty"`
+	Attachment hetzner.Attachment `json:"attachment,omitzero"`
+	Target     hetzner.Target     `json:"target,omitzero"`
+	Listener   hetzner.Listener   `json:"listener,omitzero"`
+}
