@@ -104,6 +104,13 @@ func (c *Connection) open(token string) {
 	c.token, c.project = token, newProject(api, hex.EncodeToString(digest[:6]), &c.workers)
 }
 
+// Known returns one balancer as it was last seen, or nil.
+func (c *Connection) Known(id int64) *Balancer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.project.inventory.get(id)
+}
+
 // Usage returns the state of the budget.
 func (c *Connection) Usage() Usage { return c.transport.budget.report() }
 

@@ -83,9 +83,6 @@ func (p *Project) Snapshot() Snapshot {
 	return s
 }
 
-// Known returns one balancer as a Snapshot would, or nil.
-func (p *Project) Known(id int64) *Balancer { return p.inventory.get(id) }
-
 // Outage returns why the project cannot be read at present, or nil.
 func (p *Project) Outage() error {
 	_, err := p.breaker.state()

@@ -6,8 +6,8 @@ package informer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -75,10 +75,10 @@ func New(client kubernetes.Interface, lister metadata.Interface, relevant func(*
 	return c
 }
 
-// Start fills the caches, which are then kept current until ctx ends. It fails
-// only when ctx ends first. The filter hears of changes from then on, not of
+// Start fills the caches, which are then kept current until ctx ends. It reports
+// false if ctx ended first. The filter hears of changes from then on, not of
 // the objects that were there.
-func (c *Cache) Start(ctx context.Context, filter Filter) error {
+func (c *Cache) Start(ctx context.Context, filter Filter) bool {
 	c.services.changed, c.slices.changed = filter.ServiceChanged, filter.EndpointSliceChanged
 	c.nodes.changed = func(before, after *corev1.Node) {
 		if !isHeartbeat(before, after) {
@@ -86,13 +86,17 @@ func (c *Cache) Start(ctx context.Context, filter Filter) error {
 			filter.NodeChanged(before, after)
 		}
 	}
-	var errs [3]error
 	var filling sync.WaitGroup
-	for i, r := range c.all() {
-		filling.Go(func() { errs[i] = r.start(ctx) })
+	var failed atomic.Bool
+	for _, r := range c.all() {
+		filling.Go(func() {
+			if r.start(ctx) != nil {
+				failed.Store(true)
+			}
+		})
 	}
 	filling.Wait()
-	return errors.Join(errs[:]...)
+	return !failed.Load()
 }
 
 // Wait returns once the informers have stopped.
@@ -101,7 +105,7 @@ func (c *Cache) Wait() { c.running.Wait() }
 // watched is a resource of any type.
 type watched interface {
 	start(ctx context.Context) error
-	relist(ctx context.Context) ([]Missed, error)
+	relist(ctx context.Context) (Missed, error)
 }
 
 func (c *Cache) all() []watched { return []watched{c.nodes, c.services, c.slices} }
@@ -133,7 +137,9 @@ func (c *Cache) relist(ctx context.Context) (missed []Missed, err error) {
 			found, failure := r.relist(ctx)
 			mu.Lock()
 			defer mu.Unlock()
-			missed, err = append(missed, found...), cmp.Or(err, failure)
+			if err = cmp.Or(err, failure); len(found.Keys) > 0 {
+				missed = append(missed, found)
+			}
 		})
 	}
 	listing.Wait()

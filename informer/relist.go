@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,61 +18,52 @@ const (
 	grace = 1500 * time.Millisecond
 )
 
-// Missed is an event that a watch did not deliver.
+// Missed names the objects of one kind whose events a watch did not deliver.
 type Missed struct {
 	Kind string
-	Key  string
-	// Event is "added", "changed" or "deleted".
-	Event string
+	Keys []string
 }
 
 // versions maps keys to resource versions.
 type versions map[string]string
 
-// unexplained returns the objects that the listing shows differently although
-// the cache has heard nothing of them from before the listing until now. The
-// cache was not ahead when the listing began, so these need no order of
-// versions, which an etcd restore would break.
-func unexplained(kind string, before, listed, now versions) (missed []Missed) {
-	for key, version := range listed {
-		switch cached, known := now[key]; {
-		case cached == version || cached != before[key]:
-		case known:
-			missed = append(missed, Missed{kind, key, "changed"})
-		default:
-			missed = append(missed, Missed{kind, key, "added"})
+// unexplained returns the keys that the listing shows differently although the
+// cache has heard nothing of them from before the listing until now. The cache
+// was not ahead when the listing began, so this needs no order of versions,
+// which an etcd restore would break.
+func unexplained(before, listed, now versions) (keys []string) {
+	for _, side := range []versions{listed, now} {
+		for key := range side {
+			if now[key] != listed[key] && now[key] == before[key] {
+				keys = append(keys, key)
+			}
 		}
 	}
-	for key, cached := range now {
-		if _, exists := listed[key]; !exists && cached == before[key] {
-			missed = append(missed, Missed{kind, key, "deleted"})
-		}
-	}
-	slices.SortFunc(missed, func(a, b Missed) int { return strings.Compare(a.Key, b.Key) })
-	return missed
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
-func (r *resource[T]) relist(ctx context.Context) ([]Missed, error) {
+func (r *resource[T]) relist(ctx context.Context) (Missed, error) {
 	ctx, cancel := context.WithTimeout(ctx, relistTimeout)
 	defer cancel()
 	before := r.cached()
 	listed, err := r.list(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("list %ss: %w", r.kind, err)
+		return Missed{}, fmt.Errorf("list %ss: %w", r.kind, err)
 	}
-	if len(unexplained(r.kind, before, listed, r.cached())) == 0 {
-		return nil, nil
+	if len(unexplained(before, listed, r.cached())) == 0 {
+		return Missed{}, nil
 	}
 	select {
 	case <-time.After(grace):
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return Missed{}, ctx.Err()
 	}
-	missed := unexplained(r.kind, before, listed, r.cached())
-	if !slices.ContainsFunc(missed, func(m Missed) bool { return m.Event != "added" || !r.isGone(ctx, m.Key) }) {
-		return nil, nil
+	keys := unexplained(before, listed, r.cached())
+	if !slices.ContainsFunc(keys, func(key string) bool { return before[key] != "" || !r.isGone(ctx, key) }) {
+		return Missed{}, nil
 	}
-	return missed, r.replace(ctx)
+	return Missed{r.kind, keys}, r.replace(ctx)
 }
 
 // isGone tells a missed addition from an object that came and went meanwhile.

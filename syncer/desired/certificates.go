@@ -171,7 +171,7 @@ func (b *builder) cleanCertificates() {
 		left := m.Record.Left
 		if m.Role != ownership.Active && (left.IsZero() || b.Now.Sub(left) < b.certificateGrace()) {
 			m.managed = true
-			b.wakeAt(cmp.Or(left, b.Now).Add(b.certificateGrace()))
+			b.WakeAt(cmp.Or(left, b.Now).Add(b.certificateGrace()))
 			continue
 		}
 		need(&b.Needs.Certificates, b.routine())

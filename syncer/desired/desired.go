@@ -47,7 +47,7 @@ type Fate int
 
 // The fates.
 const (
-	// Wait means that nothing may be done or concluded yet.
+	// Wait leaves the balancer, or the lack of one, as it is.
 	Wait Fate = iota
 	// Serve makes the balancer equal to Want, creating it if need be.
 	Serve
@@ -72,6 +72,8 @@ type Result struct {
 	Members []*Member
 	// NodeOf names the Node behind each wanted machine.
 	NodeOf map[hetzner.Target]string
+	// Undecided means that it is not known yet whether there is a balancer.
+	Undecided bool
 	// Paused means that the brake is on: there is a plan, and it is not carried out.
 	Paused bool
 
@@ -149,6 +151,7 @@ func Build(in Input) *Result {
 		b.refuse()
 		return &b.Result
 	case !b.isKnown():
+		b.Undecided = true
 		return &b.Result
 	}
 	b.readSettings()
@@ -195,9 +198,10 @@ func (b *builder) reportAll(p problem.Problem) {
 	}
 }
 
-func (b *builder) wakeAt(at time.Time) {
-	if b.Wake.IsZero() || at.Before(b.Wake) {
-		b.Wake = at
+// WakeAt brings Wake forward. A zero time changes nothing.
+func (r *Result) WakeAt(at time.Time) {
+	if !at.IsZero() && (r.Wake.IsZero() || at.Before(r.Wake)) {
+		r.Wake = at
 	}
 }
 
@@ -227,5 +231,5 @@ func (b *builder) await(listing *time.Time, began time.Time) {
 	const least = 2 * time.Second
 	pause := max(min(b.Now.Sub(began)/4, b.Config.ResyncInterval), least)
 	need(listing, b.Now.Add(-pause*3/4))
-	b.wakeAt(b.Now.Add(pause))
+	b.WakeAt(b.Now.Add(pause))
 }

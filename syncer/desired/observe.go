@@ -60,14 +60,14 @@ func (b *builder) isKnown() bool {
 		b.Needs.BalancerID = b.Have.ID
 		if b.Have.Stale {
 			need(&b.Needs.Balancer, b.Now.Add(-time.Second))
-			b.wakeAt(b.Now.Add(hetzner.ReadLag / 2))
+			b.WakeAt(b.Now.Add(hetzner.ReadLag / 2))
 		} else if b.Have.Unborn() && !b.Have.Busy && !b.Have.Stillborn {
 			b.await(&b.Needs.Balancer, b.Have.Created)
 		}
 		return b.shared.ID == b.Have.ID || b.isSameProject()
 	}
 	if unsure := b.Memory.UnsureUntil; b.Now.Before(unsure) {
-		b.wakeAt(unsure)
+		b.WakeAt(unsure)
 		return false
 	}
 	need(&b.Needs.Balancers, b.Memory.UnsureUntil)
@@ -75,7 +75,7 @@ func (b *builder) isKnown() bool {
 	if missing != 0 {
 		b.Needs.BalancerID, b.Needs.Balancer = missing, hetzner.AnyTime
 		if !slices.Contains(b.Project.Gone, missing) {
-			b.wakeAt(b.Now.Add(time.Second))
+			b.WakeAt(b.Now.Add(time.Second))
 			return false
 		}
 	}

@@ -81,11 +81,11 @@ func (b *builder) linger(what string, hold time.Duration) bool {
 	if !ok {
 		since = b.Now
 	}
-	b.Result.Lingering[what] = since
+	b.Lingering[what] = since
 	if b.Now.Sub(since) >= hold {
 		return false
 	}
-	b.wakeAt(since.Add(hold))
+	b.WakeAt(since.Add(hold))
 	return true
 }
 

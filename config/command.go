@@ -1,0 +1,98 @@
+package config
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// The subcommands. The daemon is what runs without one.
+const (
+	DaemonCommand  = ""
+	PlanCommand    = "plan"
+	ReleaseCommand = "release"
+	VersionCommand = "version"
+	HelpCommand    = "help"
+)
+
+// Command is the command line.
+type Command struct {
+	Name string
+	// Service, as "namespace/name", and JSON belong to plan.
+	Service string
+	JSON    bool
+}
+
+const usage = `hcloud-lb-sync keeps Hetzner Cloud Load Balancers in step with Kubernetes Services.
+
+Usage:
+  hcloud-lb-sync                                  run the daemon
+  hcloud-lb-sync plan [namespace/name] [-o json]  show what it would do, and why; write nothing
+  hcloud-lb-sync release                          remove its finalizers and keep the balancers
+  hcloud-lb-sync version
+
+Outside a cluster, KUBECONFIG says how to reach Kubernetes. The other variables:
+`
+
+// Help describes the subcommands and every variable.
+func Help() string {
+	var out strings.Builder
+	out.WriteString(usage)
+	for _, row := range allVariables() {
+		fmt.Fprintf(&out, "  %s", row.name)
+		if row.fallback != "" {
+			fmt.Fprintf(&out, " (default %s)", row.fallback)
+		}
+		fmt.Fprintf(&out, "\n      %s\n      Takes %s.\n", strings.ReplaceAll(row.help, "`", ""), row.field.accepts)
+	}
+	return out.String()
+}
+
+// ParseCommand reads the arguments after the program's name. Flags may stand anywhere.
+func ParseCommand(args []string) (Command, error) {
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	output, version := flags.String("o", "", ""), flags.Bool("version", false, "")
+	flags.StringVar(output, "output", "", "")
+	var words []string
+	for ; len(args) > 0; args = flags.Args()[1:] {
+		if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
+			return Command{Name: HelpCommand}, nil
+		} else if err != nil {
+			return Command{}, fmt.Errorf("%w; settings are environment variables, see --help", err)
+		}
+		if flags.NArg() == 0 {
+			break
+		}
+		words = append(words, flags.Arg(0))
+	}
+	var c Command
+	if len(words) > 0 {
+		c.Name, words = words[0], words[1:]
+	}
+	switch {
+	case *version:
+		return Command{Name: VersionCommand}, nil
+	case c.Name == PlanCommand:
+		return parsePlan(words, *output)
+	case c.Name != DaemonCommand && c.Name != ReleaseCommand && c.Name != VersionCommand && c.Name != HelpCommand:
+		return c, fmt.Errorf("%s is not a subcommand; use plan, release or version, or none for the daemon", Quote(c.Name))
+	case c.Name != HelpCommand && (len(words) > 0 || *output != ""):
+		return c, errors.New("only plan takes a Service or -o; see --help")
+	}
+	return c, nil
+}
+
+func parsePlan(words []string, output string) (Command, error) {
+	c := Command{Name: PlanCommand, JSON: strings.EqualFold(output, "json")}
+	if output != "" && !c.JSON && !strings.EqualFold(output, "text") {
+		return c, fmt.Errorf("-o: %s is not valid; use json or text", Quote(output))
+	}
+	if len(words) > 1 || len(words) == 1 && strings.Count(words[0], "/") != 1 {
+		return c, fmt.Errorf("%s does not name one Service; use namespace/name", Quote(strings.Join(words, " ")))
+	}
+	c.Service = strings.Join(words, "")
+	return c, nil
+}

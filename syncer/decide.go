@@ -1,0 +1,159 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/plan"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
+)
+
+const (
+	// freshFor is how old a read may be for a step that overwrites or destroys.
+	freshFor = 2 * time.Second
+	// mostRounds bounds how often one answer may lead to the next question.
+	mostRounds = 12
+)
+
+// decision is everything that a pass has worked out for one group.
+type decision struct {
+	// key is that of the group's oldest member. If it is not the one asked for, nothing else is set.
+	key     string
+	group   ownership.Group
+	project *hetzner.Project
+	*desired.Result
+	plan plan.Plan
+	// setbacks tell of the steps that Hetzner refuses or somebody undoes.
+	setbacks []problem.Problem
+	// retrying means that the first step has just failed and is waited for.
+	retrying bool
+}
+
+// decide runs the pure functions, fetches what they turn out to need, and runs
+// them again until they need nothing more. It returns nil if the key is of no concern.
+func (s *Syncer) decide(ctx context.Context, key string, explain bool) (*decision, error) {
+	project, now := s.hetzner.Project(), time.Now()
+	for range mostRounds {
+		snapshot := project.Snapshot()
+		world := s.world(&snapshot)
+		group := world.Resolve(key)
+		var d *decision
+		var needs hetzner.Needs
+		switch {
+		case len(group.Members) == 0 && !snapshot.Balancers.At.IsZero():
+			return nil, nil
+		case len(group.Members) == 0:
+		case group.Members[0].Key != key && !explain:
+			d = &decision{key: group.Members[0].Key}
+		default:
+			d = s.decideFor(world, group, now, explain)
+			d.project, needs = project, d.Needs
+		}
+		newer, err := project.Fetch(ctx, needs, &snapshot)
+		s.noteOutage(project)
+		if err != nil || !newer {
+			return d, err
+		}
+	}
+	return nil, errors.Join(errors.New("what is known of Hetzner keeps changing"), hetzner.ErrSuperseded)
+}
+
+func (s *Syncer) decideFor(world ownership.World, group ownership.Group, now time.Time, explain bool) *decision {
+	d := &decision{key: group.Members[0].Key, group: group}
+	pods := map[string]desired.Pods{}
+	for _, m := range group.Members {
+		pods[m.Key] = desired.ProjectPods(s.cluster.EndpointSlices(m.Key)...)
+	}
+	memory, attempts := s.memory.recall(group, now)
+	d.Result = desired.Build(desired.Input{World: world, Group: group, Now: now, Nodes: s.nodes.all(s.cluster), Pods: pods, Memory: memory, Explain: explain})
+
+	low := !explain && s.hetzner.Usage().Low
+	d.plan = plan.Build(d.Result, d.recordedUndo(), func(step plan.Step) bool { return low && step.Cosmetic || attempts.holds(step, now) })
+	d.setbacks = attempts.problems(d)
+	for _, step := range slices.Concat(d.plan.Steps, d.plan.Held) {
+		if retryAt := attempts[step.ID()].retryAt; retryAt.After(now) {
+			d.WakeAt(retryAt)
+		}
+	}
+	if step, ok := d.next(); ok && attempts[step.ID()].retryAt.After(now) {
+		d.retrying = true
+	} else if ok && step.Fresh && !explain && !s.config.DryRun {
+		d.Needs.Balancer = now.Add(-freshFor)
+	}
+	return d
+}
+
+// world gathers what ownership is decided from.
+func (s *Syncer) world(snapshot *hetzner.Snapshot) ownership.World {
+	relevant := s.cluster.Services()
+	w := ownership.World{Config: s.config, Project: snapshot, Records: s.records.All(), Services: make(map[string]*corev1.Service, len(relevant))}
+	for _, service := range relevant {
+		w.Services[ownership.Key(service)] = service
+	}
+	for key := range w.Records {
+		if w.Services[key] != nil {
+			continue
+		}
+		if service := s.cluster.Service(key); service != nil {
+			w.Services[key] = service
+		}
+	}
+	s.services.Overlay(w.Services)
+	return w
+}
+
+// settled reports whether the live balancer is at rest and known.
+func (d *decision) settled() bool {
+	return !d.Have.Busy && !d.Have.Stale && (d.Have.ID == 0 || !d.Have.Unborn() || d.Have.Stillborn)
+}
+
+// next returns the step to take now, if any.
+func (d *decision) next() (plan.Step, bool) {
+	if !d.settled() || d.Paused || d.retrying || len(d.plan.Steps) == 0 {
+		return plan.Step{}, false
+	}
+	return d.plan.Steps[0], true
+}
+
+// isDone reports whether nothing of the leaving members is left at Hetzner. A
+// target that cannot be removed does not hold a Service up.
+func (d *decision) isDone() bool {
+	return d.settled() && !d.Paused && !d.Undecided && len(d.plan.Steps) == 0 && !slices.ContainsFunc(d.plan.Held, func(step plan.Step) bool {
+		switch change := step.Change.(type) {
+		case hetzner.Delete, hetzner.RemoveListener, hetzner.DeleteCertificate, hetzner.KeepPrimaryIP:
+			return true
+		case hetzner.SetLabels, hetzner.SetProtection, hetzner.SetReverseDNS:
+			return d.Fate != desired.Serve
+		case hetzner.RemoveTarget:
+			return d.Fate != desired.Serve && change.Target.Via != ""
+		}
+		return false
+	})
+}
+
+func (d *decision) recordedUndo() record.Undo { return d.Members[0].Next.Balancer.Undo }
+
+// undo returns what the record has to say about the part that makes, or has made, way.
+func (d *decision) undo() record.Undo {
+	if step, ok := d.next(); ok && step.Undo.For != "" {
+		return step.Undo
+	}
+	recorded := d.recordedUndo()
+	if slices.ContainsFunc(slices.Concat(d.plan.Steps, d.plan.Held), func(step plan.Step) bool { return step.ID() == recorded.For }) {
+		return recorded
+	}
+	return record.Undo{}
+}
+
+func (d *decision) about(m *desired.Member) report.Subject {
+	return report.Subject{Key: m.Key, Service: m.Service, Balancer: d.Have.ID}
+}

@@ -1,0 +1,95 @@
+// Package kube connects to the API server and writes to Services.
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// Name is the daemon's name as a user agent, field manager and Event source.
+const Name = "hcloud-lb-sync"
+
+// Clients are the ways into one cluster.
+type Clients struct {
+	kubernetes.Interface
+	Metadata metadata.Interface
+	// Lease has a rate limit of its own, so that no backlog can cost the leadership.
+	Lease kubernetes.Interface
+	// Namespace is the pod's, else the kubeconfig's.
+	Namespace string
+}
+
+// Hooks watch over every request.
+type Hooks struct {
+	// PermitWrite stops a write with an error. The Lease client does not ask it.
+	PermitWrite func() error
+	// Reached hears nil when the API server answers, and the error when it does not.
+	Reached func(error)
+}
+
+// Connect reads the pod's service account or the kubeconfig. It sends no request.
+func Connect(hooks Hooks) (*Clients, error) {
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), nil)
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured; run in a pod, or set KUBECONFIG to a kubeconfig file that exists")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("KUBECONFIG: %w", err)
+	}
+	c := &Clients{}
+	if c.Namespace, _, err = loader.Namespace(); err != nil {
+		return nil, fmt.Errorf("KUBECONFIG: %w", err)
+	}
+	config.UserAgent, config.QPS, config.Burst = Name, 200, 400
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
+	with := func(hooks Hooks) *rest.Config {
+		wrapped := rest.CopyConfig(config)
+		wrapped.Wrap(func(next http.RoundTripper) http.RoundTripper { return &transport{hooks, next} })
+		return wrapped
+	}
+	if c.Interface, err = kubernetes.NewForConfig(with(hooks)); err != nil {
+		return nil, err
+	}
+	if c.Metadata, err = metadata.NewForConfig(with(hooks)); err != nil {
+		return nil, err
+	}
+	c.Lease, err = kubernetes.NewForConfig(with(Hooks{PermitWrite: func() error { return nil }, Reached: hooks.Reached}))
+	return c, err
+}
+
+type transport struct {
+	Hooks
+	next http.RoundTripper
+}
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet {
+		if err := t.PermitWrite(); err != nil {
+			return nil, err
+		}
+	}
+	response, err := t.next.RoundTrip(request)
+	if !errors.Is(request.Context().Err(), context.Canceled) {
+		t.Reached(err)
+	}
+	return response, err
+}
+
+// ClusterID returns the UID of kube-system, which a cluster has for life.
+func (c *Clients) ClusterID(ctx context.Context) (string, error) {
+	namespace, err := c.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	if err != nil {
+		return "", fmt.Errorf("read the cluster's ID: %w", err)
+	}
+	return string(namespace.UID), nil
+}

@@ -1,0 +1,156 @@
+package syncer
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+)
+
+// Preview is what the daemon would do now.
+type Preview struct {
+	Cluster  string            `json:"cluster"`
+	Services []servicePreview  `json:"services"`
+	Orphans  []problem.Problem `json:"orphans"`
+}
+
+type servicePreview struct {
+	Service  string           `json:"service"`
+	Balancer *balancerPreview `json:"balancer"`
+	// Changes are those of the whole balancer, which other Services may share.
+	Changes  []changePreview   `json:"changes"`
+	Paused   bool              `json:"paused"`
+	OnDelete string            `json:"onDelete"`
+	Problems []problem.Problem `json:"problems"`
+	Nodes    []desired.Verdict `json:"nodes"`
+}
+
+type balancerPreview struct {
+	ID     int64         `json:"id"`
+	Name   string        `json:"name"`
+	Origin record.Origin `json:"origin"`
+}
+
+type changePreview struct {
+	hetzner.Description
+	Node string `json:"node,omitempty"`
+	Gap  string `json:"gap,omitempty"`
+}
+
+// Preview decides as a pass does, and writes nothing. An empty key stands for all Services.
+func (s *Syncer) Preview(ctx context.Context, only string) (*Preview, error) {
+	if err := s.records.Load(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.read(ctx, hetzner.Needs{Certificates: hetzner.AnyTime}); err != nil {
+		return nil, fmt.Errorf("%s", outageProblem(err))
+	}
+	preview := &Preview{Cluster: s.config.ClusterID, Services: []servicePreview{}, Orphans: []problem.Problem{}}
+	keys := []string{only}
+	if only == "" {
+		keys, preview.Orphans = slices.Sorted(maps.Keys(s.allKeys())), append(preview.Orphans, s.orphans()...)
+	}
+	for _, key := range keys {
+		d, err := s.decide(ctx, key, true)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", key, err)
+		}
+		if d != nil {
+			preview.Services = append(preview.Services, previewOf(d, key))
+		}
+	}
+	if only != "" && len(preview.Services) == 0 {
+		if s.cluster.Service(only) == nil {
+			return nil, fmt.Errorf("there is no Service %q; name one as namespace/name", only)
+		}
+		return nil, fmt.Errorf("%s is not served: it must be of type LoadBalancer, with a class from LBSYNC_CLASSES (%s) or, with LBSYNC_CLAIM_UNCLASSED, none", only, strings.Join(s.config.Classes, ", "))
+	}
+	return preview, nil
+}
+
+func previewOf(d *decision, key string) servicePreview {
+	m := d.Members[slices.IndexFunc(d.Members, func(m *desired.Member) bool { return m.Key == key })]
+	p := servicePreview{
+		Service: key, Paused: d.Paused, OnDelete: m.OnDelete, Changes: []changePreview{},
+		Problems: append([]problem.Problem{}, m.Problems...), Nodes: append([]desired.Verdict{}, m.Verdicts...),
+	}
+	if d.Have.ID != 0 {
+		p.Balancer = &balancerPreview{d.Have.ID, d.Have.Name, d.group.Origin}
+	}
+	for _, step := range d.plan.Steps {
+		target, _ := step.Target()
+		p.Changes = append(p.Changes, changePreview{step.Description, d.NodeOf[target.Machine()], step.Gap})
+	}
+	return p
+}
+
+// Print writes the preview for a person.
+func (p *Preview) Print(out io.Writer) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(w, "Cluster %s, %d Services served\n", p.Cluster, len(p.Services))
+	for _, service := range p.Services {
+		service.print(w)
+	}
+	if len(p.Orphans) > 0 {
+		fmt.Fprintln(w, "\nOrphans")
+		printProblems(w, p.Orphans)
+	}
+	return w.Flush()
+}
+
+func (p servicePreview) print(w io.Writer) {
+	balancer := "no balancer"
+	if b := p.Balancer; b != nil {
+		balancer = fmt.Sprintf("balancer %q (ID %d, %s)", b.Name, b.ID, b.Origin)
+	}
+	fmt.Fprintf(w, "\nService %s: %s\n", p.Service, balancer)
+	switch {
+	case len(p.Changes) == 0:
+		fmt.Fprintln(w, "  No changes")
+	case p.Paused:
+		fmt.Fprintln(w, "  Changes, once it is no longer paused")
+	default:
+		fmt.Fprintln(w, "  Changes")
+	}
+	for _, change := range p.Changes {
+		fmt.Fprintf(w, "    %s%s%s\n", change.Description, prefixed(" for Node ", change.Node), prefixed("; note: ", change.Gap))
+	}
+	if p.OnDelete != "" {
+		fmt.Fprintf(w, "  If the Service is deleted, %s\n", p.OnDelete)
+	}
+	if len(p.Problems) > 0 {
+		fmt.Fprintln(w, "  Problems and notices")
+		printProblems(w, p.Problems)
+	}
+	if len(p.Nodes) > 0 {
+		fmt.Fprintln(w, "  Nodes")
+	}
+	for _, v := range p.Nodes {
+		verdict := "left out"
+		if v.Target != "" {
+			verdict = "target"
+		}
+		fmt.Fprintf(w, "    %s\t%s\t%s\n", v.Node, verdict, strings.TrimSpace(v.Target+prefixed(" ", string(v.Reason))+prefixed(": ", v.Message)))
+	}
+}
+
+func printProblems(w io.Writer, problems []problem.Problem) {
+	for _, p := range problems {
+		fmt.Fprintf(w, "    %s: %s\n      %s\n", p.Reason, p.Message, p.Remedy)
+	}
+}
+
+func prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
+}

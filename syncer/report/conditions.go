@@ -1,0 +1,106 @@
+package report
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+const (
+	readyCondition    = "LoadBalancerReady"
+	degradedCondition = "LoadBalancerDegraded"
+
+	longestMessage = 4096
+)
+
+// State is what a Service's status should say.
+type State struct {
+	// Ingress is nil to leave the addresses as they are.
+	Ingress  []corev1.LoadBalancerIngress
+	Serving  bool
+	Problems []problem.Problem
+	// Stalled means that the balancer could not be looked at, so readiness is left as it is.
+	Stalled bool
+}
+
+// Degraded reports whether any problem is more than a notice.
+func (s State) Degraded() bool {
+	return slices.ContainsFunc(s.Problems, func(p problem.Problem) bool { return !p.Notice })
+}
+
+// HasConditions reports whether we have written to the Service's status.
+func HasConditions(service *corev1.Service) bool {
+	return meta.FindStatusCondition(service.Status.Conditions, readyCondition) != nil
+}
+
+// WithoutConditions returns the status without what only we write.
+func WithoutConditions(status corev1.ServiceStatus) corev1.ServiceStatus {
+	status.Conditions = slices.DeleteFunc(slices.Clone(status.Conditions), func(c metav1.Condition) bool {
+		return c.Type == readyCondition || c.Type == degradedCondition
+	})
+	return status
+}
+
+// over returns the status with the state written into it.
+func (s State) over(current corev1.ServiceStatus) corev1.ServiceStatus {
+	status := *current.DeepCopy()
+	if s.Ingress != nil {
+		status.LoadBalancer.Ingress = s.Ingress
+	}
+	warnings := slices.DeleteFunc(slices.Clone(s.Problems), func(p problem.Problem) bool { return p.Notice })
+	notices := slices.DeleteFunc(slices.Clone(s.Problems), func(p problem.Problem) bool { return !p.Notice })
+	slices.SortStableFunc(warnings, func(a, b problem.Problem) int { return weight(b) - weight(a) })
+
+	degraded := condition(degradedCondition, false, problem.AsExpected, "", nil)
+	if len(warnings) > 0 {
+		degraded = condition(degradedCondition, true, warnings[0].Reason, "", warnings)
+	}
+	ready := condition(readyCondition, false, problem.Provisioning, "the balancer is being set up", notices)
+	if s.Serving {
+		ready = condition(readyCondition, true, problem.Serving, "the balancer is serving", notices)
+	} else if len(warnings) > 0 {
+		ready = condition(readyCondition, false, warnings[0].Reason, "", slices.Concat(warnings, notices))
+	}
+	if !s.Stalled || meta.FindStatusCondition(status.Conditions, readyCondition) == nil {
+		meta.SetStatusCondition(&status.Conditions, ready)
+	}
+	meta.SetStatusCondition(&status.Conditions, degraded)
+	return status
+}
+
+// weight puts the problem that most likely keeps a Service from working first.
+func weight(p problem.Problem) int {
+	switch p.Reason {
+	case problem.StatusFight:
+		return 2
+	case problem.UnknownAnnotation, problem.UnknownPort, problem.NoLocation, problem.NoTargets:
+		return 0
+	default:
+		return 1
+	}
+}
+
+func condition(kind string, holds bool, reason problem.Reason, opening string, problems []problem.Problem) metav1.Condition {
+	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: string(reason)}
+	if holds {
+		c.Status = metav1.ConditionTrue
+	}
+	lines := []string{opening}
+	for _, p := range problems {
+		lines = append(lines, string(p.Reason)+": "+p.String())
+	}
+	c.Message = clip(strings.TrimSpace(strings.Join(lines, "\n")))
+	return c
+}
+
+func clip(message string) string {
+	if len(message) <= longestMessage {
+		return message
+	}
+	return strings.ToValidUTF8(message[:longestMessage], "") + "…"
+}

@@ -1,0 +1,147 @@
+package spread
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
+)
+
+// Cluster is the cached view of Kubernetes.
+type Cluster interface {
+	Services() []*corev1.Service
+	Nodes() []*corev1.Node
+	EndpointSlices(serviceKey string) []*discoveryv1.EndpointSlice
+}
+
+// Watcher looks at the caches a few times within each grace period.
+type Watcher struct {
+	Config  *config.Config
+	Cluster Cluster
+	Client  kubernetes.Interface
+	Journal *report.Journal
+
+	histories map[string]history // by the Service's key
+}
+
+// Run returns when ctx ends.
+func (w *Watcher) Run(ctx context.Context) {
+	ticker := time.NewTicker(min(max(w.Config.SpreadGrace/4, 250*time.Millisecond), 10*time.Second))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			w.scan(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func topic(key string) string { return key + " spread" }
+
+func (w *Watcher) scan(ctx context.Context) {
+	histories, nodes := map[string]history{}, sync.OnceValue(w.Cluster.Nodes)
+	// Services can share pods, and a second eviction could take the last one.
+	evicted := false
+	for _, service := range w.Cluster.Services() {
+		key, served := ownership.Key(service), ownership.Serves(w.Config, service)
+		settings, mistakes := config.Key("spread").Read(service.Annotations)
+		policy := settings.Spread
+		if policy.Value == config.SpreadOff || !served && key != ClusterDNS && !policy.Stated() && !policy.Invalid {
+			continue
+		}
+		about, ready := report.Subject{Key: key, Service: service}, readyEndpoints(w.Cluster.EndpointSlices(key))
+		v := judge(w.histories[key], policy.Value, ready, nodes, w.Config.SpreadGrace, time.Now())
+		if len(mistakes) > 0 && !served {
+			v.problems = append(v.problems, problem.Problem{Reason: problem.InvalidAnnotation, Message: mistakes[0].Message, Remedy: mistakes[0].Remedy})
+		}
+		w.Journal.Problems(topic(key), about, v.problems...)
+		if v.evict && !evicted && !w.Config.DryRun {
+			v.history = w.evictOne(ctx, about, ready, v.history)
+			evicted = v.history.refusal == nil
+		}
+		histories[key] = v.history
+	}
+	for key := range w.histories {
+		if _, watched := histories[key]; !watched {
+			w.Journal.Problems(topic(key), report.Subject{Key: key})
+		}
+	}
+	w.histories = histories
+}
+
+var errNoCandidate = errors.New("no two pods are ready of which one has a controller that could replace it elsewhere")
+
+func (w *Watcher) evictOne(ctx context.Context, about report.Subject, ready []endpoint, h history) history {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	pod, err := w.choose(ctx, about.Service, ready)
+	if err == nil {
+		err = w.Client.PolicyV1().Evictions(pod.Namespace).Evict(ctx, &policyv1.Eviction{
+			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+			DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
+		})
+	}
+	if err != nil {
+		remedy := "it is tried again; check the pods' disruption budget and their controller"
+		if apierrors.IsForbidden(err) {
+			remedy = "grant the right to evict, with the overlay manifests/overlays/evict or the chart value evict"
+		}
+		h.refusal = &problem.Problem{Reason: problem.EvictionRefused, Message: "no pod was evicted: " + err.Error(), Remedy: remedy}
+		h.retryAt = time.Now().Add(max(w.Config.SpreadGrace, time.Second))
+		return h
+	}
+	w.Journal.Milestone(about, problem.PodEvicted, fmt.Sprintf("evicted pod %s from Node %s", pod.Name, pod.Spec.NodeName))
+	return history{evictions: h.evictions + 1, evicted: string(pod.UID), replicas: len(ready)}
+}
+
+// choose reads the pods themselves: a slice can lag, and can be written by hand
+// to point at a pod that is none of the Service's.
+func (w *Watcher) choose(ctx context.Context, service *corev1.Service, ready []endpoint) (*corev1.Pod, error) {
+	var chosen *corev1.Pod
+	alive := 0
+	for _, e := range ready {
+		if e.pod == "" || len(service.Spec.Selector) == 0 {
+			continue
+		}
+		pod, err := w.Client.CoreV1().Pods(service.Namespace).Get(ctx, e.pod, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		if !isReady(pod) || pod.Spec.NodeName != e.node || !labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {
+			continue
+		}
+		if owner := metav1.GetControllerOf(pod); chosen == nil && owner != nil && owner.Kind != "DaemonSet" && owner.Kind != "Node" {
+			chosen = pod
+		}
+		if alive++; alive >= 2 && chosen != nil {
+			return chosen, nil
+		}
+	}
+	return nil, errNoCandidate
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
