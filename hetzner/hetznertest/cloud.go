@@ -1,0 +1,272 @@
+package hetznertest
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// The tokens that a Cloud starts with.
+const (
+	Token             = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+	ReadOnlyToken     = "read-only-token"
+	OtherProjectToken = "token-of-another-project"
+)
+
+// Options are the timings, and the choices where the real API's behaviour is unknown.
+type Options struct {
+	Latency time.Duration
+	// ActionTime is how long an action locks its balancer. With zero, actions are
+	// finished in their first answer, but for those known not to be.
+	ActionTime time.Duration
+	// AttachTime and IssueTime replace ActionTime for networks and certificates.
+	AttachTime, IssueTime time.Duration
+	// Conflict answers a change to a busy balancer with "conflict" instead of "locked".
+	Conflict bool
+	// ReadLag is how old a picture of the balancers the reads show.
+	ReadLag time.Duration
+	// OwnPollQuota gives polls a bucket of their own.
+	OwnPollQuota bool
+	// FailedCreateStays leaves a balancer behind when its creation fails.
+	FailedCreateStays bool
+	// DetachKeepsTargets keeps private targets when the balancer leaves its network.
+	DetachKeepsTargets bool
+	// Quota is the size and hourly refill of the project's bucket; 3600 if zero.
+	Quota int
+}
+
+// Request is one request that the Cloud has had.
+type Request struct {
+	Method, Path string
+	Body         string
+	At           time.Time
+	Status       int
+}
+
+// IsWrite reports whether the request asks for a change.
+func (r Request) IsWrite() bool { return r.Method != http.MethodGet }
+
+// IsPoll reports whether the request asks after actions.
+func (r Request) IsPoll() bool { return !r.IsWrite() && strings.Contains(r.Path, "/actions") }
+
+// Fault is what goes wrong with a request. The zero Fault is nothing.
+type Fault struct {
+	// Status and Code refuse the request without carrying it out.
+	Status int
+	Code   string
+	// LoseReply carries the request out and then cuts the connection.
+	LoseReply bool
+	// FailAction accepts the request and lets its action end in an error.
+	FailAction bool
+	// After is called once the request has been carried out, before the reply.
+	After func()
+}
+
+// Cloud is the API, as an http.Handler whose paths begin with /v1.
+type Cloud struct {
+	options Options
+	routes  *http.ServeMux
+
+	mu           sync.Mutex
+	state, other State
+	token        string
+	quota, polls bucket
+	actions      map[int64]*action
+	past         []picture
+	requests     []Request
+	fault        func(Request) Fault
+	observe      func(*State)
+}
+
+// New returns an empty project.
+func New(options Options) *Cloud {
+	size := float64(cmp.Or(options.Quota, 3600))
+	c := &Cloud{
+		options: options, token: Token, actions: map[int64]*action{}, routes: http.NewServeMux(),
+		quota: bucket{size: size, left: size}, polls: bucket{size: 2 * size, left: 2 * size},
+		fault: func(Request) Fault { return Fault{} }, observe: func(*State) {},
+	}
+	c.addRoutes()
+	return c
+}
+
+// Edit changes the project as its console does: at once and free of charge.
+func (c *Cloud) Edit(edit func(*State)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	edit(&c.state)
+	c.changed()
+}
+
+// View reads the project.
+func (c *Cloud) View(view func(*State)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	view(&c.state)
+}
+
+// Observe calls a function after every change, so that no passing state goes unseen.
+func (c *Cloud) Observe(observe func(*State)) { c.Edit(func(*State) { c.observe = observe }) }
+
+// SetFault asks a function about every request. It must not call the Cloud.
+func (c *Cloud) SetFault(fault func(Request) Fault) { c.View(func(*State) { c.fault = fault }) }
+
+// SetToken revokes the project's read and write token and issues another.
+func (c *Cloud) SetToken(token string) { c.View(func(*State) { c.token = token }) }
+
+// SetQuota spends or refunds requests, as other tools and time would.
+func (c *Cloud) SetQuota(left int) {
+	c.View(func(*State) { c.quota.left, c.quota.at = float64(left), time.Now() })
+}
+
+// Requests returns all requests so far.
+func (c *Cloud) Requests() (requests []Request) {
+	c.View(func(*State) { requests = slices.Clip(c.requests) })
+	return requests
+}
+
+// Busy reports whether any action is running.
+func (c *Cloud) Busy() (busy bool) {
+	c.View(func(s *State) { busy = slices.ContainsFunc(s.Balancers, func(b *Balancer) bool { return b.busy }) })
+	return busy
+}
+
+// picture is the balancers as they were from a moment on.
+type picture struct {
+	at        time.Time
+	balancers []*Balancer
+}
+
+func (c *Cloud) changed() {
+	c.observe(&c.state)
+	if c.options.ReadLag == 0 {
+		return
+	}
+	now := picture{at: time.Now()}
+	for _, b := range c.state.Balancers {
+		now.balancers = append(now.balancers, b.Clone())
+	}
+	c.past = append(c.past, now)
+}
+
+// visible returns the balancers as a read shows them.
+func (c *Cloud) visible(s *State) []*Balancer {
+	if c.options.ReadLag == 0 || s != &c.state {
+		return s.Balancers
+	}
+	for len(c.past) > 1 && time.Since(c.past[1].at) >= c.options.ReadLag {
+		c.past = c.past[1:]
+	}
+	if len(c.past) == 0 || time.Since(c.past[0].at) < c.options.ReadLag {
+		return nil
+	}
+	return c.past[0].balancers
+}
+
+type bucket struct {
+	size, left float64
+	at         time.Time
+}
+
+func (b *bucket) take(header http.Header) bool {
+	now := time.Now()
+	b.left, b.at = min(b.size, b.left+now.Sub(b.at).Hours()*b.size), now
+	granted := b.left >= 1
+	if granted {
+		b.left--
+	}
+	header.Set("RateLimit-Limit", strconv.Itoa(int(b.size)))
+	header.Set("RateLimit-Remaining", strconv.Itoa(int(b.left)))
+	header.Set("RateLimit-Reset", fmt.Sprint(now.Unix()+int64((b.size-b.left)/b.size*3600)))
+	return granted
+}
+
+// call is one request on its way through a handler, under the Cloud's lock.
+type call struct {
+	*Cloud
+	*State
+	request *http.Request
+	body    []byte
+	fault   Fault
+}
+
+// handler returns the reply and its status, or an *apiError.
+type handler func(*call) (int, reply, *apiError)
+
+// ServeHTTP implements http.Handler.
+func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.routes.ServeHTTP(w, r) }
+
+func (c *Cloud) route(pattern string, handle handler) {
+	c.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body) // a broken body fails as bad JSON
+		time.Sleep(c.options.Latency / 2)
+		status, answer, fault := c.answer(w.Header(), &call{Cloud: c, request: r, body: body}, handle)
+		if fault.After != nil {
+			fault.After()
+		}
+		time.Sleep(c.options.Latency / 2)
+		if fault.LoseReply {
+			panic(http.ErrAbortHandler)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(status)
+		if status != http.StatusNoContent {
+			_, _ = w.Write(answer) // the client may be gone
+		}
+	})
+}
+
+func (c *Cloud) answer(header http.Header, call *call, handle handler) (int, []byte, Fault) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	request := Request{Method: call.request.Method, Path: strings.TrimPrefix(call.request.URL.Path, "/v1"), Body: string(call.body), At: time.Now()}
+	header.Set("X-Correlation-Id", strconv.Itoa(len(c.requests)))
+	var answer reply
+	failure := c.admit(header, call, request)
+	if failure == nil {
+		request.Status, answer, failure = handle(call)
+	}
+	if failure != nil {
+		request.Status, answer = failure.status, reply{Error: failure}
+	} else if request.IsWrite() {
+		c.changed()
+	}
+	c.requests = append(c.requests, request)
+	encoded, err := json.Marshal(answer)
+	if err != nil {
+		panic(err)
+	}
+	return request.Status, encoded, call.fault
+}
+
+func (c *Cloud) admit(header http.Header, call *call, request Request) *apiError {
+	quota := &c.quota
+	if request.IsPoll() && c.options.OwnPollQuota {
+		quota = &c.polls
+	}
+	if !quota.take(header) {
+		return refuse(429, "rate_limit_exceeded", "limit of %.0f requests per hour reached", quota.size)
+	}
+	switch call.State = &c.state; strings.TrimPrefix(call.request.Header.Get("Authorization"), "Bearer ") {
+	case c.token:
+	case OtherProjectToken:
+		call.State = &c.other
+	case ReadOnlyToken:
+		if request.IsWrite() {
+			return refuse(403, "forbidden", "the token may only read")
+		}
+	default:
+		return refuse(401, "unauthorized", "unable to authenticate")
+	}
+	if call.fault = c.fault(request); call.fault.Status != 0 {
+		return refuse(call.fault.Status, call.fault.Code, "injected fault")
+	}
+	return nil
+}
