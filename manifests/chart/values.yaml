@@ -1,0 +1,25 @@
+# Built and pushed with `make image`.
+image: hcloud-lb-sync:latest
+imagePullSecrets: []
+
+# The Secret that HCCM uses, in the release's namespace.
+secret:
+  name: hcloud
+  key: token
+
+# Also serve Services without a loadBalancerClass. Turn HCCM's balancer controller off first.
+claimUnclassed: false
+
+# One replica and no disruption budget.
+singleNode: false
+
+# Grant the right to evict pods, for Services annotated hcloud-lb-sync/spread: evict.
+evict: false
+
+# More variables, by name: see docs/variables.md.
+env: {}
+
+resources:
+  requests:
+    cpu: 20m
+    memory: 64Mi
