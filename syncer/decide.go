@@ -87,7 +87,7 @@ func (s *Syncer) decideFor(world ownership.World, group ownership.Group, now tim
 	if step, ok := d.next(); ok && attempts[step.ID()].retryAt.After(now) {
 		d.retrying = true
 	} else if ok && step.Fresh && !explain && !s.config.DryRun {
-		d.Needs.Balancer = now.Add(-freshFor)
+		d.Needs.Balancer = slices.MaxFunc([]time.Time{now.Add(-freshFor), memory.ChangedAt}, time.Time.Compare)
 	}
 	return d
 }

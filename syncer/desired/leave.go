@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -63,7 +62,7 @@ func (b *builder) leave() {
 	case deleted:
 		b.Fate, b.Want.Protected = Remove, false
 		if address := b.shared.PrimaryIP; address != "" && b.exists {
-			b.keepPrimaryIP(address, b.lookUpPrimaryIP(address, b.Now.Add(-2*time.Second)))
+			b.keepPrimaryIP(address, b.lookUpPrimaryIP(address, b.doubt()))
 		}
 	case retained:
 		// Its listeners go all the same: Kubernetes gives their node ports to other Services.

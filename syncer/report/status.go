@@ -41,6 +41,8 @@ type publication struct {
 	uid     types.UID
 	ingress []corev1.LoadBalancerIngress
 	at      time.Time
+	// announced outlasts a time without addresses.
+	announced string
 	// rounds counts how often in a row somebody has undone it.
 	rounds   int
 	undone   bool
@@ -118,11 +120,9 @@ func (p *Publisher) Publish(ctx context.Context, about Subject, state State) (ag
 		if err != nil {
 			return time.Time{}, err
 		}
-		previous := service.Status.LoadBalancer.Ingress
-		if last.undone {
-			previous = last.ingress
-		}
-		p.announce(about, previous, written.Status.LoadBalancer.Ingress)
+		was, is := cmp.Or(last.announced, addresses(service)), addresses(written)
+		p.announce(about, was, is)
+		last.announced = cmp.Or(is, was)
 		last.ingress, last.at, last.undone = written.Status.LoadBalancer.Ingress, now, false
 	}
 	if last.rounds > 0 && !last.undone {
@@ -131,8 +131,8 @@ func (p *Publisher) Publish(ctx context.Context, about Subject, state State) (ag
 	return time.Time{}, nil
 }
 
-func (p *Publisher) announce(about Subject, before, after []corev1.LoadBalancerIngress) {
-	switch was, is := addresses(before), addresses(after); {
+func (p *Publisher) announce(about Subject, was, is string) {
+	switch {
 	case was == is || is == "":
 	case was == "":
 		p.journal.Milestone(about, problem.AddressPublished, "the Service is reached at "+is)
@@ -141,9 +141,9 @@ func (p *Publisher) announce(about Subject, before, after []corev1.LoadBalancerI
 	}
 }
 
-func addresses(ingress []corev1.LoadBalancerIngress) string {
+func addresses(service *corev1.Service) string {
 	var all []string
-	for _, entry := range ingress {
+	for _, entry := range service.Status.LoadBalancer.Ingress {
 		all = append(all, cmp.Or(entry.IP, entry.Hostname))
 	}
 	return strings.Join(all, ", ")

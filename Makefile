@@ -1,0 +1,55 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+IMAGE ?= hcloud-lb-sync:latest
+ARCHS ?= amd64 arm64
+LDFLAGS := -s -w -X main.version=$(VERSION)
+
+# Where the programs that the tests need are kept.
+export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hcloud-lb-sync
+# End-to-end tests mostly wait, so more run side by side than there are cores.
+TEST := go test -parallel 8
+RENDER := $(TOOLS)/bin/helm template hcloud-lb-sync manifests/chart --namespace kube-system
+
+.PHONY: build demo test test-scheduler test-live soak fuzz bench lint generate image control-plane helm golangci-lint
+
+build:
+	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/hcloud-lb-sync .
+
+demo: control-plane
+	@echo "building the demo and the daemon"
+	@go build -o bin/demo ./test/demo
+	@bin/demo
+
+test: control-plane helm
+	$(TEST) -race -timeout 12m $(TESTFLAGS) ./...
+
+test-scheduler: control-plane
+	$(TEST) -race -tags scheduler $(TESTFLAGS) ./test/scheduler
+
+# Needs HCLOUD_TOKEN for an empty project. It says what it creates there.
+test-live:
+	go test -count=1 -v -timeout 30m ./test/contract -live
+
+soak: control-plane
+	$(TEST) -count=1 -v -timeout 0 ./test/faults -soak $(TESTFLAGS)
+
+fuzz:
+	for name in Annotations Ports Variables; do go test ./config -run '^$$' -fuzz Fuzz$$name -fuzztime $(or $(FUZZTIME),30s) || exit; done
+	go test ./syncer/desired -run '^$$' -fuzz FuzzProviderID -fuzztime $(or $(FUZZTIME),30s)
+
+bench: control-plane
+	go run ./test/bench -peer '$(PEER)' $(BENCHFLAGS)
+
+lint: golangci-lint
+	$(TOOLS)/bin/golangci-lint run
+	go vet -tags scheduler ./...
+
+generate: helm
+	go test ./config -run TestReferencePagesAreCurrent -update
+	{ echo '# Made from manifests/chart by `make generate`.'; $(RENDER); } > manifests/base/generated.yaml
+	{ echo '# Made from manifests/chart by `make generate`.'; $(RENDER) --set evict=true --show-only templates/evict.yaml; } > manifests/overlays/evict/generated.yaml
+
+image:
+	IMAGE='$(IMAGE)' ARCHS='$(ARCHS)' LDFLAGS='$(LDFLAGS)' manifests/image.sh
+
+control-plane helm golangci-lint:
+	@test/tools/fetch.sh '$(TOOLS)' $@

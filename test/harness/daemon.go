@@ -1,0 +1,189 @@
+package harness
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+)
+
+// Line is one line of the daemon's log.
+type Line struct {
+	Level, Msg, Logger              string
+	Service, Node                   string
+	Reason, Detail, Remedy          string
+	Action, Old, New, Trigger, HTTP string
+	Services, Ready, Paused         int
+	Unclassed, Backlog, Count       int
+	BacklogTime                     string `json:"backlog_time"`
+	// Text is the whole line.
+	Text string `json:"-"`
+}
+
+// Daemon is a running hcloud-lb-sync.
+type Daemon struct {
+	*Process
+	w *World
+
+	mu     sync.Mutex
+	parsed int
+	lines  []Line
+}
+
+// Launch starts a daemon.
+func (w *World) Launch(env ...string) *Daemon {
+	w.Helper()
+	process, err := StartProcess(w.Binary, slices.Concat(w.Env, env))
+	w.Must(err)
+	d := &Daemon{Process: process, w: w}
+	w.daemons = append(w.daemons, d)
+	return d
+}
+
+// Start starts a daemon and waits until it leads.
+func (w *World) Start(env ...string) *Daemon {
+	w.Helper()
+	d := w.Launch(env...)
+	d.Await(`"msg":"leading"`)
+	return d
+}
+
+// Run runs a subcommand to its end. The error has its standard error in it.
+func (w *World) Run(env []string, args ...string) (string, error) {
+	var errors bytes.Buffer
+	command := exec.Command(w.Binary, args...)
+	command.Env, command.Dir, command.Stderr = slices.Concat(w.Env, env), w.Dir, &errors
+	output, err := command.Output()
+	if err != nil {
+		err = fmt.Errorf("%w: %s", err, &errors)
+	}
+	return string(output), err
+}
+
+// Stop sends SIGTERM and expects a clean end.
+func (d *Daemon) Stop() {
+	d.w.Helper()
+	d.Signal(syscall.SIGTERM)
+	if code, ended := d.ExitCode(Patience); !ended || code != 0 || len(d.Lines(`"msg":"stopped"`)) != 1 {
+		d.w.Fatalf("after SIGTERM: ended %v, exit code %d", ended, code)
+	}
+}
+
+// Lines returns the lines that contain all the given texts.
+func (d *Daemon) Lines(parts ...string) (found []Line) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for text := range strings.Lines(d.Output(d.parsed)) {
+		if !strings.HasSuffix(text, "\n") {
+			break
+		}
+		line := Line{Text: strings.TrimSpace(text)}
+		_ = json.Unmarshal([]byte(text), &line) // checkDaemons finds a line that is not JSON by its empty Msg
+		d.lines, d.parsed = append(d.lines, line), d.parsed+len(text)
+	}
+	for _, line := range d.lines {
+		if ContainsAll(line.Text, parts...) {
+			found = append(found, line)
+		}
+	}
+	return found
+}
+
+// ContainsAll reports whether a text has all the parts.
+func ContainsAll(text string, parts ...string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+}
+
+// Await returns the first line that contains all the given texts.
+func (d *Daemon) Await(parts ...string) Line {
+	d.w.Helper()
+	d.w.Eventually(fmt.Sprintf("a log line with %q", parts), func() bool { return len(d.Lines(parts...)) > 0 })
+	return d.Lines(parts...)[0]
+}
+
+// Resyncs waits for some more audits.
+func (d *Daemon) Resyncs(count int) {
+	d.w.Helper()
+	const summary = `"msg":"resync"`
+	want := len(d.Lines(summary)) + count
+	d.w.Eventually("more resyncs", func() bool { return len(d.Lines(summary)) >= want })
+}
+
+// Quiet fails if a whole audit, and the passes after it, write to Hetzner.
+func (d *Daemon) Quiet() {
+	d.w.Helper()
+	before := len(d.w.Cloud.Requests())
+	d.Resyncs(2)
+	if writes := d.w.Writes(before); len(writes) > 0 {
+		d.w.Errorf("a further pass wrote: %v", writes)
+	}
+}
+
+// Get fetches one of the daemon's routes. It needs LBSYNC_HTTP_ADDRESS.
+func (d *Daemon) Get(path string) (status int, body string) {
+	d.w.Helper()
+	response, err := http.Get("http://" + d.Await(`"msg":"starting"`).HTTP + path)
+	d.w.Must(err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	d.w.Must(err)
+	return response.StatusCode, string(text)
+}
+
+// Metric returns the value of one series.
+func (d *Daemon) Metric(series string) (value float64) {
+	d.w.Helper()
+	_, body := d.Get("/metrics")
+	_, rest, _ := strings.Cut(body, "\n"+series+" ")
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		d.w.Fatalf("no metric %s: %v", series, err)
+	}
+	return value
+}
+
+// checkDaemons ends the daemons, and holds every test to what is always true.
+func (w *World) checkDaemons() {
+	for _, d := range w.daemons {
+		d.Kill()
+		if strings.Contains(d.Output(0), hetznertest.Token) {
+			w.Errorf("the log has the token in it")
+		}
+		if i := slices.IndexFunc(d.Lines(), func(l Line) bool { return l.Msg == "" }); i >= 0 {
+			w.Errorf("the log has a line that is not ours, such as a panic or a data race: %s", d.Lines()[i].Text)
+		}
+	}
+	for _, request := range w.Proxy.Requests() {
+		if request.Status == http.StatusForbidden && !strings.Contains(request.Path, "/pods/") {
+			w.Errorf("the shipped RBAC denies %s %s", request.Method, request.Path)
+		}
+	}
+	if w.Failed() {
+		w.dump()
+	}
+}
+
+func (w *World) dump() {
+	for i, d := range w.daemons {
+		var log strings.Builder
+		for _, line := range d.Lines() {
+			if line.Msg != "resync" {
+				log.WriteString(line.Text + "\n")
+			}
+		}
+		w.Logf("log of daemon %d:\n%s", i, log.String())
+	}
+	var writes strings.Builder
+	for _, r := range w.Writes(0) {
+		fmt.Fprintf(&writes, "%s %d %s %s %.200s\n", r.At.Format(time.TimeOnly+".000"), r.Status, r.Method, r.Path, strings.TrimSpace(r.Body))
+	}
+	w.Logf("writes to Hetzner:\n%s", writes.String())
+}

@@ -1,0 +1,58 @@
+#!/bin/sh
+# Usage: fetch.sh DIR control-plane|helm|golangci-lint
+# Puts the programs into DIR/bin, unless they are there.
+set -eu
+cache=$1 bin=$1/bin
+here=$(cd "$(dirname "$0")" && pwd)
+mkdir -p "$bin"
+unset GOFLAGS
+
+# from_conda NAME PACKAGE... installs into a prefix of its own and links the programs in $programs.
+from_conda() {
+	prefix=$cache/$1
+	shift
+	for tool in micromamba mamba conda; do
+		command -v $tool >/dev/null || continue
+		echo "getting $* with $tool" >&2
+		rm -rf "$prefix"
+		$tool create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || continue
+		for program in $programs; do ln -sf "$prefix/bin/$program" "$bin/"; done
+		return 0
+	done
+	return 1
+}
+
+from_go() {
+	echo "building $1" >&2
+	GOBIN=$bin go install "$1"
+}
+
+from_envtest() {
+	from_go sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3 &&
+		assets=$("$bin/setup-envtest" use 1.34.x --bin-dir "$cache/envtest" -p path) &&
+		ln -sf "$assets/etcd" "$assets/kube-apiserver" "$assets/kubectl" "$bin/"
+}
+
+case $2 in
+control-plane)
+	[ -z "${KUBEBUILDER_ASSETS:-}" ] || exit 0
+	programs="kube-apiserver kube-scheduler kube-controller-manager kubectl"
+	if [ ! -x "$bin/kube-apiserver" ] && ! from_conda kubernetes kubernetes-server=1.34.3 kubernetes-client=1.34.3 && ! from_envtest; then
+		echo "could not get a control plane: install micromamba, mamba or conda, or set KUBEBUILDER_ASSETS to a folder with etcd (3.5.13 or later), kube-apiserver and kubectl" >&2
+		exit 1
+	fi
+	# The packaged etcd is too old for streaming lists.
+	if [ ! -x "$bin/etcd" ]; then
+		echo "building etcd" >&2
+		go build -C "$here" -o "$bin/etcd" go.etcd.io/etcd/server/v3
+	fi
+	;;
+helm)
+	programs=helm
+	[ -x "$bin/helm" ] || from_conda helm kubernetes-helm=4.2.0 || from_go helm.sh/helm/v4/cmd/helm@v4.2.1
+	;;
+golangci-lint)
+	programs=golangci-lint
+	[ -x "$bin/golangci-lint" ] || from_conda golangci-lint golangci-lint=2.12.2 || from_go github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+	;;
+esac
