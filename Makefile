@@ -6,7 +6,7 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 # Where the programs that the tests need are kept.
 export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hcloud-lb-sync
 # End-to-end tests mostly wait, so more run side by side than there are cores.
-TEST := go test -parallel 8
+TEST := go test -parallel 16
 RENDER := $(TOOLS)/bin/helm template hcloud-lb-sync manifests/chart --namespace kube-system
 
 .PHONY: build demo test test-scheduler test-live soak fuzz bench lint generate image control-plane helm golangci-lint
@@ -14,9 +14,8 @@ RENDER := $(TOOLS)/bin/helm template hcloud-lb-sync manifests/chart --namespace 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/hcloud-lb-sync .
 
-demo: control-plane
-	@echo "building the demo and the daemon"
-	@go build -o bin/demo ./test/demo
+demo: control-plane build
+	@CGO_ENABLED=0 go build -o bin/demo ./test/demo
 	@bin/demo
 
 test: control-plane helm
@@ -30,14 +29,14 @@ test-live:
 	go test -count=1 -v -timeout 30m ./test/contract -live
 
 soak: control-plane
-	$(TEST) -count=1 -v -timeout 0 ./test/faults -soak $(TESTFLAGS)
+	go test -parallel 64 -count=1 -v -timeout 0 ./test/faults -soak $(TESTFLAGS)
 
 fuzz:
 	for name in Annotations Ports Variables; do go test ./config -run '^$$' -fuzz Fuzz$$name -fuzztime $(or $(FUZZTIME),30s) || exit; done
 	go test ./syncer/desired -run '^$$' -fuzz FuzzProviderID -fuzztime $(or $(FUZZTIME),30s)
 
-bench: control-plane
-	go run ./test/bench -peer '$(PEER)' $(BENCHFLAGS)
+bench: control-plane build
+	CGO_ENABLED=0 go run ./test/bench -peer '$(PEER)' $(BENCHFLAGS)
 
 lint: golangci-lint
 	$(TOOLS)/bin/golangci-lint run

@@ -132,7 +132,7 @@ func (a *app) connect() error {
 		Endpoint: c.Endpoint, Token: c.Token, TokenFile: c.TokenFile, RequestsPerHour: c.RequestsPerHour,
 		Reserve: c.QuotaReserve, ReadOnly: c.DryRun, Permit: a.permit, Version: version,
 	})
-	a.cache = informer.New(a.clients, a.clients.Metadata, syncer.Relevant)
+	a.cache = informer.New(a.clients.Core.RESTClient(), a.clients.Discovery.RESTClient(), a.clients.Metadata, syncer.Relevant)
 	a.syncer = syncer.New(c, a.cache, a.clients, a.hetzner, a.journal)
 	return err
 }
@@ -185,20 +185,20 @@ func (a *app) daemon(ctx context.Context) error {
 		return nil
 	}
 	a.log.Info("standing by")
-	return leader.Lead(ctx, a.clients.Lease.CoordinationV1(), a.config.Namespace, &a.fence, work)
+	return leader.Lead(ctx, a.clients.Leases, a.config.Namespace, &a.fence, work)
 }
 
 // lead does the work, and returns once all of it has stopped.
 func (a *app) lead(ctx context.Context, identity string) {
 	a.log.Info("leading", zap.String("cluster", a.config.ClusterID), zap.String("identity", identity))
 	if !a.config.DryRun {
-		defer a.journal.WriteEvents(a.clients.CoreV1())()
+		defer a.journal.WriteEvents(a.clients.Core)()
 	}
 	defer a.hetzner.Close()
 	var working sync.WaitGroup
 	working.Go(func() { a.syncer.Run(ctx) })
 	working.Go(func() {
-		(&spread.Watcher{Config: a.config, Cluster: a.cache, Client: a.clients, Journal: a.journal}).Run(ctx)
+		(&spread.Watcher{Config: a.config, Cluster: a.cache, Client: a.clients.Core, Journal: a.journal}).Run(ctx)
 	})
 	working.Wait()
 }
@@ -237,7 +237,7 @@ func (a *app) release(ctx context.Context) error {
 	if err := a.connectCluster(); err != nil {
 		return err
 	}
-	if err := leader.EnsureNone(ctx, a.clients.CoordinationV1(), a.config.Namespace); err != nil {
+	if err := leader.EnsureNone(ctx, a.clients.Leases, a.config.Namespace); err != nil {
 		return err
 	}
 	return syncer.Release(ctx, a.config, a.clients, os.Stdout)

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -119,9 +120,13 @@ func hetznerName(shape string, known ...string) kind[string] {
 	}}
 }
 
-func matching(accepts, shape string) kind[string] {
+// matching takes the length apart from the shape, because a counted repetition
+// compiles to megabytes.
+func matching(accepts, shape string, longest int) kind[string] {
 	pattern := regexp.MustCompile(`^(?:` + shape + `)$`)
-	return kind[string]{accepts, func(text string) (string, error) { return check(text, pattern.MatchString(text)) }}
+	return kind[string]{accepts, func(text string) (string, error) {
+		return check(text, utf8.RuneCountInString(text) <= longest && utf8.ValidString(text) && pattern.MatchString(text))
+	}}
 }
 
 // listOf reads a comma-separated set, and returns it sorted.
@@ -159,9 +164,9 @@ func dnsName(accepts string, validate func(string) []string) kind[string] {
 }
 
 var (
-	resourceName  = matching("a name of up to 128 characters", `\PC{1,128}`)
-	nameOrID      = matching("a name or an ID", `\PC{1,128}`)
-	labelValue    = matching("up to 63 letters, digits, '-', '_' and '.', with a letter or digit at both ends", `[[:alnum:]]([-\w.]{0,61}[[:alnum:]])?`)
+	resourceName  = matching("a name of up to 128 characters", `\PC+`, 128)
+	nameOrID      = matching("a name or an ID", `\PC+`, 128)
+	labelValue    = matching("up to 63 letters, digits, '-', '_' and '.', with a letter or digit at both ends", `[[:alnum:]]([-\w.]*[[:alnum:]])?`, 63)
 	namespaceName = dnsName("a namespace name", validation.IsDNS1123Label)
 	hostName      = dnsName("a DNS name such as lb.example.com", validation.IsDNS1123Subdomain)
 	domainName    = dnsName("a DNS name or a wildcard", func(name string) []string {

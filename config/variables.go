@@ -65,10 +65,10 @@ func into[T any](k kind[T], at func(*Config) *T) configField {
 var variables = []variable{
 	{name: "HCLOUD_TOKEN", secret: true,
 		help:  "A read and write API token of the Hetzner project. It wins over the file.",
-		field: into(matching("the token alone, without spaces", `[!-~]+`), func(c *Config) *string { return &c.Token })},
+		field: into(matching("the token alone, without spaces", `[!-~]+`, 1024), func(c *Config) *string { return &c.Token })},
 	{name: "HCLOUD_TOKEN_FILE",
 		help:  "A file that holds the token. It is read again when it changes.",
-		field: into(matching("a path", `.+`), func(c *Config) *string { return &c.TokenFile })},
+		field: into(matching("a path", `.+`, 4096), func(c *Config) *string { return &c.TokenFile })},
 	{name: "HCLOUD_ENDPOINT", fallback: "https://api.hetzner.cloud/v1",
 		help:  "The Hetzner Cloud API.",
 		field: into(endpoint, func(c *Config) *string { return &c.Endpoint })},

@@ -12,8 +12,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -44,12 +44,12 @@ const (
 )
 
 // New prepares the informers. Services that are not relevant are kept by name only.
-func New(client kubernetes.Interface, lister metadata.Interface, relevant func(*corev1.Service) bool) *Cache {
+func New(core, discovery rest.Interface, lister metadata.Interface, relevant func(*corev1.Service) bool) *Cache {
 	c := &Cache{burstEnd: time.NewTimer(burstQuiet)}
 	c.burstEnd.Stop()
 	c.services = &resource[*corev1.Service]{
 		kind: "Service", example: &corev1.Service{}, running: &c.running,
-		source: cache.NewListWatchFromClient(client.CoreV1().RESTClient(), "services", "", everything),
+		source: cache.NewListWatchFromClient(core, "services", "", everything),
 		lister: lister.Resource(corev1.SchemeGroupVersion.WithResource("services")),
 		trim:   func(s *corev1.Service) *corev1.Service { return trimService(s, relevant(s)) },
 		indexers: indexBy(relevantIndex, func(s *corev1.Service) (string, bool) {
@@ -58,13 +58,13 @@ func New(client kubernetes.Interface, lister metadata.Interface, relevant func(*
 	}
 	c.nodes = &resource[*corev1.Node]{
 		kind: "Node", example: &corev1.Node{}, running: &c.running,
-		source: cache.NewListWatchFromClient(client.CoreV1().RESTClient(), "nodes", "", everything),
+		source: cache.NewListWatchFromClient(core, "nodes", "", everything),
 		lister: lister.Resource(corev1.SchemeGroupVersion.WithResource("nodes")),
 		trim:   trimNode,
 	}
 	c.slices = &resource[*discoveryv1.EndpointSlice]{
 		kind: "EndpointSlice", example: &discoveryv1.EndpointSlice{}, running: &c.running,
-		source: cache.NewListWatchFromClient(client.DiscoveryV1().RESTClient(), "endpointslices", "", everything),
+		source: cache.NewListWatchFromClient(discovery, "endpointslices", "", everything),
 		lister: lister.Resource(discoveryv1.SchemeGroupVersion.WithResource("endpointslices")),
 		trim:   trimSlice,
 		indexers: indexBy(serviceIndex, func(s *discoveryv1.EndpointSlice) (string, bool) {

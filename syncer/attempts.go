@@ -19,8 +19,6 @@ const (
 	patience = 3
 	// A step that has to be made this often for the same wish is being undone.
 	undoneAfter = 4
-	// gapBackoff keeps a refused step from cutting traffic again and again.
-	gapBackoff = time.Hour
 )
 
 // attempts is what became of earlier steps, by their ID. Each backs off by
@@ -58,8 +56,8 @@ func (a attempt) after(step plan.Step, err error, generation int, interval time.
 		backoff := queue.Backoff{Base: 500 * time.Millisecond, Max: max(10*interval, 10*time.Second)}
 		if hetzner.KindOf(err) == hetzner.Refused {
 			backoff.Base = 5 * time.Second
-			if a.afterGap {
-				backoff = queue.Backoff{Base: gapBackoff, Max: gapBackoff}
+			if a.afterGap { // each further try cuts traffic again
+				backoff = queue.Backoff{Base: 30 * interval, Max: 1440 * interval}
 			}
 		}
 		a.retryAt = now.Add(backoff.After(a.failures))

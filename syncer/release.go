@@ -41,11 +41,11 @@ func letGo(ctx context.Context, services *kube.Services, service *corev1.Service
 // Release lets go of every Service that we hold, for an uninstall. Balancers,
 // addresses and records stay, so HCCM or a later installation can carry on.
 func Release(ctx context.Context, c *config.Config, clients *kube.Clients, out io.Writer) error {
-	records, services := record.NewStore(clients.CoreV1(), c.Namespace), kube.NewServices(clients.CoreV1())
+	records, services := record.NewStore(clients.Core, c.Namespace), kube.NewServices(clients.Core)
 	if err := records.Load(ctx); err != nil {
 		return err
 	}
-	all, err := clients.CoreV1().Services("").List(ctx, metav1.ListOptions{})
+	all, err := clients.Core.Services("").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("list the Services: %w", err)
 	}

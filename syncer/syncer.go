@@ -60,10 +60,10 @@ type Syncer struct {
 
 // New returns a syncer that ignores events until Run.
 func New(c *config.Config, cluster Cluster, clients *kube.Clients, connection *hetzner.Connection, journal *report.Journal) *Syncer {
-	services := kube.NewServices(clients.CoreV1())
+	services := kube.NewServices(clients.Core)
 	return &Syncer{
 		config: c, cluster: cluster, hetzner: connection, services: services, journal: journal,
-		records:   record.NewStore(clients.CoreV1(), c.Namespace),
+		records:   record.NewStore(clients.Core, c.Namespace),
 		publisher: report.NewPublisher(services, journal),
 		queue:     queue.New[string](queue.Backoff{Base: 200 * time.Millisecond, Max: time.Minute}, rate.NewLimiter(20, 100)),
 		memory:    memory{interval: c.ResyncInterval, keys: map[string]*recollection{}},

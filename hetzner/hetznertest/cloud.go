@@ -132,10 +132,10 @@ func (c *Cloud) Requests() (requests []Request) {
 	return requests
 }
 
-// Busy reports whether any action is running.
-func (c *Cloud) Busy() (busy bool) {
-	c.View(func(s *State) { busy = slices.ContainsFunc(s.Balancers, func(b *Balancer) bool { return b.busy }) })
-	return busy
+// CaughtUp reports whether reads show the latest change.
+func (c *Cloud) CaughtUp() (caughtUp bool) {
+	c.View(func(*State) { caughtUp = len(c.past) == 0 || time.Since(c.past[len(c.past)-1].at) >= c.options.ReadLag })
+	return caughtUp
 }
 
 // picture is the balancers as they were from a moment on.

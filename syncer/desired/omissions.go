@@ -78,10 +78,11 @@ func (o *omissions) report(allIsWell bool) {
 		}
 		what, remedy := o.words(g.cause, g.names)
 		p := problem.Problem{Reason: g.reason, Subject: g.what, Remedy: remedy, Node: problem.List(g.names)}
-		p.Notice = allIsWell && (g.what == "" || g.reason == problem.NodeUninitialized)
+		p.Notice = allIsWell && (g.what == "" || g.reason == problem.NodeUninitialized) ||
+			g.reason == problem.NodeNotSelected && len(o.groups) > 1 // the selector did match something
 		p.Message = fmt.Sprintf("left out %s: %s", problem.Nodes(g.names), what)
 		switch {
-		case o.kept:
+		case o.kept && (!p.Notice || g.reason != problem.NodeNotSelected):
 			p.Message = fmt.Sprintf("no Node is eligible, so the last targets stay; %s: %s", problem.Nodes(g.names), what)
 		case p.Notice && (g.reason == problem.NodeNotSelected || g.reason == problem.NodeWithoutPods):
 			// These come and go all day. Naming them would rewrite the status each time.

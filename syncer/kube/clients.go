@@ -2,6 +2,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -18,12 +21,14 @@ import (
 // Name is the daemon's name as a user agent, field manager and Event source.
 const Name = "hcloud-lb-sync"
 
-// Clients are the ways into one cluster.
+// Clients are the ways into one cluster. A whole clientset would keep the code
+// of every API group in the binary, and so in memory.
 type Clients struct {
-	kubernetes.Interface
-	Metadata metadata.Interface
-	// Lease has a rate limit of its own, so that no backlog can cost the leadership.
-	Lease kubernetes.Interface
+	Core      corev1client.CoreV1Interface
+	Discovery discoveryclient.DiscoveryV1Interface
+	Metadata  metadata.Interface
+	// Leases has a rate limit of its own, so that no backlog can cost the leadership.
+	Leases coordinationclient.LeasesGetter
 	// Namespace is the pod's, else the kubeconfig's.
 	Namespace string
 }
@@ -57,14 +62,12 @@ func Connect(hooks Hooks) (*Clients, error) {
 		wrapped.Wrap(func(next http.RoundTripper) http.RoundTripper { return &transport{hooks, next} })
 		return wrapped
 	}
-	if c.Interface, err = kubernetes.NewForConfig(with(hooks)); err != nil {
-		return nil, err
-	}
-	if c.Metadata, err = metadata.NewForConfig(with(hooks)); err != nil {
-		return nil, err
-	}
-	c.Lease, err = kubernetes.NewForConfig(with(Hooks{PermitWrite: func() error { return nil }, Reached: hooks.Reached}))
-	return c, err
+	var errs [4]error
+	c.Core, errs[0] = corev1client.NewForConfig(with(hooks))
+	c.Discovery, errs[1] = discoveryclient.NewForConfig(with(hooks))
+	c.Metadata, errs[2] = metadata.NewForConfig(with(hooks))
+	c.Leases, errs[3] = coordinationclient.NewForConfig(with(Hooks{PermitWrite: func() error { return nil }, Reached: hooks.Reached}))
+	return c, cmp.Or(errs[:]...)
 }
 
 type transport struct {
@@ -87,7 +90,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // ClusterID returns the UID of kube-system, which a cluster has for life.
 func (c *Clients) ClusterID(ctx context.Context) (string, error) {
-	namespace, err := c.CoreV1().Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
+	namespace, err := c.Core.Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
 		return "", fmt.Errorf("read the cluster's ID: %w", err)
 	}

@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -33,7 +33,7 @@ type Cluster interface {
 type Watcher struct {
 	Config  *config.Config
 	Cluster Cluster
-	Client  kubernetes.Interface
+	Client  corev1client.PodsGetter
 	Journal *report.Journal
 
 	histories map[string]history // by the Service's key
@@ -93,7 +93,7 @@ func (w *Watcher) evictOne(ctx context.Context, about report.Subject, ready []en
 	defer cancel()
 	pod, err := w.choose(ctx, about.Service, ready)
 	if err == nil {
-		err = w.Client.PolicyV1().Evictions(pod.Namespace).Evict(ctx, &policyv1.Eviction{
+		err = w.Client.Pods(pod.Namespace).EvictV1(ctx, &policyv1.Eviction{
 			ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 			DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
 		})
@@ -120,7 +120,7 @@ func (w *Watcher) choose(ctx context.Context, service *corev1.Service, ready []e
 		if e.pod == "" || len(service.Spec.Selector) == 0 {
 			continue
 		}
-		pod, err := w.Client.CoreV1().Pods(service.Namespace).Get(ctx, e.pod, metav1.GetOptions{})
+		pod, err := w.Client.Pods(service.Namespace).Get(ctx, e.pod, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			continue
 		}

@@ -1,0 +1,87 @@
+// Package faults holds the daemon to its promises while things go wrong.
+package faults
+
+import (
+	"flag"
+	"sync"
+	"testing"
+	"time"
+
+	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
+)
+
+var (
+	soak      = flag.Bool("soak", false, "run every fault point, 10,000 histories and an hour of churn")
+	histories = flag.Int("histories", 10_000, "how many histories a soak runs")
+	churn     = flag.Duration("churn", time.Hour, "how long a soak churns")
+	seed      = flag.Int("seed", 1, "picks the sample of fault points, and the first history")
+)
+
+// behaviours has, between them, both sides of everything that is not known about the real API.
+var behaviours = []struct {
+	name    string
+	options cloud.Options
+}{
+	{"finished", cloud.Options{}},
+	{"running-locked", cloud.Options{ActionTime: 300 * time.Millisecond, OwnPollQuota: true}},
+	{"running-conflict-leftovers", cloud.Options{ActionTime: 300 * time.Millisecond, Conflict: true, FailedCreateStays: true, DetachKeepsTargets: true}},
+	{"lagging", cloud.Options{ReadLag: 1500 * time.Millisecond}},
+}
+
+var cluster *Cluster
+
+func TestMain(m *testing.M) { Main(m, &cluster) }
+
+// runner keeps a daemon running, as a kubelet does.
+type runner struct {
+	*World
+	mu     sync.Mutex // kill is called from a server's goroutine
+	daemon *Daemon
+}
+
+func (r *runner) kill() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.daemon.Kill()
+}
+
+func (r *runner) revive() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.daemon == nil || !r.daemon.Running() {
+		r.daemon = r.Launch()
+	}
+}
+
+// settle waits until a check has been satisfied throughout a whole audit in which nothing was written.
+func (r *runner) settle(check func() (complaint string)) {
+	r.Helper()
+	r.Until(func() string {
+		r.revive()
+		if complaint := check(); complaint != "" {
+			return complaint
+		}
+		before, audits := len(r.Cloud.Requests()), len(r.daemon.Lines(`"msg":"resync"`))
+		r.Eventually("two audits", func() bool { return len(r.daemon.Lines(`"msg":"resync"`)) >= audits+2 || !r.daemon.Running() })
+		if writes := r.Writes(before); len(writes) > 0 || !r.daemon.Running() {
+			return Unless(false, "it keeps writing: %v", writes)
+		}
+		return check()
+	})
+}
+
+// terraform makes a balancer with a port and a target that are not ours.
+func terraform(w *World) (intact func(*cloud.State) bool) {
+	control := w.AddServer("control").ID
+	w.Cloud.Edit(func(s *cloud.State) {
+		b := s.AddBalancer("terraform")
+		b.Created, b.Labels["owner"] = time.Now().Add(-time.Hour), "terraform"
+		b.Services, b.Targets = []cloud.Service{cloud.TCP(6443, 6443)}, []cloud.Target{{Server: control}}
+	})
+	return func(s *cloud.State) bool {
+		b := s.Balancer("terraform")
+		return b != nil && b.Labels["owner"] == "terraform" && b.Network == 0 && b.Algorithm == "round_robin" &&
+			b.Service(6443) != nil && *b.Service(6443) == cloud.TCP(6443, 6443) && len(b.Targets) > 0 && b.Targets[0] == cloud.Target{Server: control}
+	}
+}

@@ -1,0 +1,139 @@
+package faults
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
+)
+
+// point is one way for one write to go wrong. The zero point is a clean run.
+type point struct {
+	kubernetes bool
+	write      int
+	fault      string
+}
+
+var (
+	hetznerFaults    = []string{"refused", "unavailable", "reply-lost", "action-fails", "killed"}
+	kubernetesFaults = []string{"unavailable", "reply-lost", "killed"}
+)
+
+func (p point) String() string {
+	return fmt.Sprint(map[bool]string{true: "kubernetes", false: "hetzner"}[p.kubernetes], "-", p.write, "-", p.fault)
+}
+
+// result is how a run ended, and how many writes it made to each side.
+type result struct {
+	outcome             string
+	hetzner, kubernetes int
+}
+
+// pointsPerScenario is the size of the sample that an ordinary run takes.
+const pointsPerScenario = 3
+
+func TestFaultMatrix(t *testing.T) {
+	t.Parallel()
+	var points, struck atomic.Int64
+	t.Cleanup(func() { t.Logf("%d fault points, of which %d were reached", points.Load(), struck.Load()) })
+	for i, s := range scenarios {
+		for j, behaviour := range behaviours {
+			if !*soak && (i+*seed)%len(behaviours) != j {
+				continue
+			}
+			t.Run(s.name+"/"+behaviour.name, func(t *testing.T) {
+				t.Parallel()
+				clean, _ := s.run(t, behaviour.options, point{}, "")
+				all := clean.points()
+				if !*soak {
+					rand.New(rand.NewPCG(uint64(*seed), uint64(i))).Shuffle(len(all), func(a, b int) { all[a], all[b] = all[b], all[a] })
+					all = all[:pointsPerScenario]
+				}
+				for _, p := range all {
+					t.Run(p.String(), func(t *testing.T) {
+						t.Parallel()
+						points.Add(1)
+						if _, reached := s.run(t, behaviour.options, p, clean.outcome); reached {
+							struck.Add(1)
+						}
+					})
+				}
+			})
+		}
+	}
+}
+
+func (r result) points() (all []point) {
+	for write := range r.hetzner {
+		for _, fault := range hetznerFaults {
+			all = append(all, point{false, write + 1, fault})
+		}
+	}
+	for write := range r.kubernetes {
+		for _, fault := range kubernetesFaults {
+			all = append(all, point{true, write + 1, fault})
+		}
+	}
+	return all
+}
+
+// run plays the scenario with a fault. The number of status writes varies from
+// run to run, so it also reports whether the point was reached.
+func (s scenario) run(t *testing.T, options cloud.Options, p point, want string) (_ result, reached bool) {
+	r := &runner{World: cluster.World(t, options)}
+	r.Cloud.Edit(func(state *cloud.State) { state.AddNetwork("one"); state.AddNetwork("two") })
+	r.AddNodes("old", 2)
+	intact := terraform(r.World)
+	if s.given != nil {
+		r.AddService("web", s.given...)
+		r.settle(func() string {
+			return Unless(Condition(r.Service("web"), "Ready").Reason == "Serving", "web to be ready")
+		})
+	}
+	r.Cloud.Observe(func(state *cloud.State) {
+		if b := state.Balancer("front"); !intact(state) || len(state.Balancers) > 2 || b != nil && len(state.Reached(b)) < s.fewest {
+			t.Errorf("a foreign part was touched, a balancer doubled or a gap opened: %d balancers, front is %+v", len(state.Balancers), b)
+		}
+	})
+	if s.cold {
+		s.act(r.World)
+	}
+	r.Eventually("reads to catch up", r.Cloud.CaughtUp)
+
+	var counts [2]atomic.Int64
+	inject := func(kubernetes bool, count *atomic.Int64) func(cloud.Request) cloud.Fault {
+		return func(request cloud.Request) cloud.Fault {
+			if !request.IsWrite() || strings.Contains(request.Path, "/events") || count.Add(1) != int64(p.write) || kubernetes != p.kubernetes {
+				return cloud.Fault{}
+			}
+			return map[string]cloud.Fault{
+				"refused": {Status: 422, Code: "invalid_input"}, "unavailable": {Status: 503, Code: "unavailable"},
+				"reply-lost": {LoseReply: true}, "action-fails": {FailAction: true},
+				"killed": {After: r.kill},
+			}[p.fault]
+		}
+	}
+	r.Cloud.SetFault(inject(false, &counts[0]))
+	r.Proxy.SetFault(inject(true, &counts[1]))
+	r.revive()
+	if !s.cold {
+		s.act(r.World)
+	}
+	var got string
+	r.settle(func() string {
+		got = outcome(r.World, "web", "db")
+		if want == "" {
+			return Unless(s.accepts(got), "the clean run should have %q and lack %q:\n%s", s.has, s.lacks, got)
+		}
+		return Unless(got == want, "it differs from the clean run:\n%s", cmp.Diff(want, got))
+	})
+	r.kill()
+	ended := result{got, int(counts[0].Load()), int(counts[1].Load())}
+	return ended, p.write <= map[bool]int{false: ended.hetzner, true: ended.kubernetes}[p.kubernetes]
+}

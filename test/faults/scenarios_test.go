@@ -1,0 +1,116 @@
+package faults
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
+)
+
+// scenario happens in a world with two networks, the Nodes old-1 and old-2, and Terraform's balancer.
+type scenario struct {
+	name string
+	// given are the edits of a Service "web" that is ready before the faults begin. With nil there is none.
+	given []func(*corev1.Service)
+	// act is done while no daemon runs if the scenario is cold.
+	act  func(*World)
+	cold bool
+	// has and lacks are lines of the outcome.
+	has, lacks []string
+	// fewest is how many machines the balancer "front" reaches throughout.
+	fewest int
+}
+
+var front = Set("name=front")
+
+func web(edits ...func(*corev1.Service)) []func(*corev1.Service) {
+	return append([]func(*corev1.Service){front}, edits...)
+}
+
+func edit(edits ...func(*corev1.Service)) func(*World) {
+	return func(w *World) { w.EditService("web", edits...) }
+}
+
+const (
+	webIsReady = "service web: [service.kubernetes.io/load-balancer-cleanup], Serving, AsExpected"
+	dbIsReady  = "service db: [service.kubernetes.io/load-balancer-cleanup], Serving, AsExpected"
+)
+
+var scenarios = []scenario{
+	{
+		name: "create", act: func(w *World) { w.AddService("web", front, Ports(80, 443)) },
+		has: []string{webIsReady, "front: tcp 443 to web:443", "front: reaches old-2", "front: published on web: true"},
+	},
+	{
+		name: "scale-up", given: web(), fewest: 2, act: func(w *World) { w.AddNodes("new", 3) },
+		has: []string{webIsReady, "front: reaches new-1", "front: reaches new-2", "front: reaches new-3"},
+	},
+	{
+		name: "replace-nodes", given: web(), fewest: 1,
+		act: func(w *World) {
+			w.DeleteNode("old-1")
+			w.DeleteNode("old-2")
+			w.AddNodes("new", 2)
+		},
+		has: []string{webIsReady, "front: reaches new-1", "front: reaches new-2"}, lacks: []string{"front: reaches old"},
+	},
+	{
+		name: "change-ports", given: web(Ports(80, 81)), fewest: 2, act: edit(Ports(80, 443), Set("protocol=http")),
+		has: []string{webIsReady, "front: http 80 to web:80", "front: http 443 to web:443"}, lacks: []string{" 81 to"},
+	},
+	{
+		name: "move-network", given: web(Set("network=one", "use-private-ip=true")), act: edit(Set("network=two")),
+		has: []string{webIsReady, "network 1, 2 targets", "front: reaches old-2, private true", "front: published on web: true"},
+	},
+	{
+		name: "turn-private", given: web(Set("network=one")), fewest: 1, act: edit(Set("use-private-ip=true")),
+		has: []string{webIsReady, "front: reaches old-1, private true", "front: reaches old-2, private true"},
+	},
+	{
+		name: "swap-certificate", given: web(Set("protocol=https", "certificate-type=managed", "http-managed-certificate-domains=a.example")), fewest: 2,
+		act: edit(Set("http-managed-certificate-domains=b.example")),
+		has: []string{webIsReady, "front: port 80 has [b.example]"}, lacks: []string{"a.example"},
+	},
+	{
+		name: "adopt", act: func(w *World) { w.AddService("web", Set("name=terraform")) },
+		has: []string{webIsReady, "terraform: tcp 80 to web:80", "terraform: reaches old-1", "terraform: reaches old-2"},
+	},
+	{
+		name: "hand-back", given: web(Set("name=terraform")), act: func(w *World) { w.DeleteService("web") },
+		has: []string{"1 targets, labels [owner]"}, lacks: []string{"web", "tcp 80"},
+	},
+	{
+		name: "take-over", cold: true, fewest: 1,
+		act: func(w *World) {
+			service := w.AddService("web", front, func(s *corev1.Service) { s.Finalizers = []string{"service.kubernetes.io/load-balancer-cleanup"} })
+			w.Cloud.Edit(func(s *cloud.State) {
+				b := s.AddBalancer("front")
+				b.Labels["hcloud-ccm/service-uid"], b.Algorithm = string(service.UID), "least_connections"
+				b.Services, b.Targets = []cloud.Service{cloud.TCP(80, int(service.Spec.Ports[0].NodePort))}, []cloud.Target{{Server: s.Servers[0].ID}}
+			})
+		},
+		has: []string{webIsReady, "front: lb11, least_connections, network -1, 2 targets", "hcloud-lb-sync/cluster"},
+	},
+	{
+		name: "share", given: web(), fewest: 2, act: func(w *World) { w.AddService("db", front, Ports(5432)) },
+		has: []string{webIsReady, dbIsReady, "front: tcp 80 to web:80", "front: tcp 5432 to db:5432"}, lacks: []string{"hcloud-ccm"},
+	},
+	{
+		name: "to-label-mode", given: web(), fewest: 2, act: edit(Set("target-mode=label")),
+		has: []string{webIsReady, "front: lb11, round_robin, network -1, 1 targets", "old-1: 1 labels", "old-2: 1 labels"},
+	},
+	{
+		name: "to-server-mode", given: web(Set("target-mode=label")), fewest: 2, act: edit(Set("target-mode=server")),
+		has: []string{webIsReady, "front: lb11, round_robin, network -1, 2 targets"}, lacks: []string{": 1 labels"},
+	},
+	{
+		name: "delete", given: web(Set("target-mode=label")), act: func(w *World) { w.DeleteService("web") },
+		lacks: []string{"web", "front", ": 1 labels"},
+	},
+}
+
+func (s scenario) accepts(outcome string) bool {
+	return ContainsAll(outcome, s.has...) && !slices.ContainsFunc(s.lacks, func(line string) bool { return ContainsAll(outcome, line) })
+}
