@@ -40,6 +40,22 @@ func getNetwork(c *call) (int, reply, *apiError) {
 	return 0, reply{}, notFound("network")
 }
 
+func createNetwork(c *call) (int, reply, *apiError) {
+	var request wireNetwork
+	if failure := decode(c.body, &request); failure != nil {
+		return 0, reply{}, failure
+	}
+	network := &Network{ID: c.NextID(), Name: request.Name, Subnets: request.Subnets}
+	c.Networks = append(c.Networks, network)
+	return 201, reply{Network: c.renderNetwork(network)}, nil
+}
+
+func deleteNetwork(c *call) (int, reply, *apiError) {
+	failure := unless(c.network(c.id()) != nil, notFound("network"))
+	c.Networks = slices.DeleteFunc(c.Networks, func(n *Network) bool { return n.ID == c.id() })
+	return 204, reply{}, failure
+}
+
 type attachRequest struct {
 	Network int64  `json:"network"`
 	IP      string `json:"ip"`

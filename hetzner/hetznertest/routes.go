@@ -16,6 +16,8 @@ func (c *Cloud) addRoutes() {
 		"GET /v1/servers/{id}":                     getServer,
 		"PUT /v1/servers/{id}":                     updateServer,
 		"GET /v1/networks":                         listNetworks,
+		"POST /v1/networks":                        createNetwork,
+		"DELETE /v1/networks/{id}":                 deleteNetwork,
 		"GET /v1/networks/{id}":                    getNetwork,
 		"GET /v1/certificates":                     listCertificates,
 		"POST /v1/certificates":                    createCertificate,

@@ -1,0 +1,29 @@
+version: "2"
+run:
+  build-tags: [scheduler]
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, nilerr, unconvert, unparam, wastedassign]
+  settings:
+    staticcheck:
+      dot-import-whitelist: [github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness]
+    # The import rules of docs/design.md.
+    depguard:
+      rules:
+        leaves:
+          files: ["**/config/**", "**/queue/**", "**/informer/**", "**/hetzner/**", "!$test"]
+          deny:
+            - {pkg: github.com/hcloud-lb-sync/hcloud-lb-sync, desc: this package imports nothing from the project}
+        syncer:
+          files: ["**/syncer/**", "!$test"]
+          deny:
+            - {pkg: github.com/hcloud-lb-sync/hcloud-lb-sync/informer, desc: main.go hands the caches in}
+            - {pkg: github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest, desc: the stand-in is not part of the product}
+        sdk:
+          files: ["!**/hetzner/*.go"]
+          deny:
+            - {pkg: github.com/hetznercloud/hcloud-go, desc: only package hetzner uses the SDK}
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]
