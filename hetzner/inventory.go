@@ -19,7 +19,8 @@ type inventory struct {
 	mu       sync.Mutex
 	entries  map[int64]*entry
 	listedAt time.Time
-	sorted   []*Balancer // nil when it has to be made anew
+	sorted   []*Balancer // nil when it and gone have to be made anew
+	gone     []int64
 }
 
 type entry struct {
@@ -186,18 +187,18 @@ func (v *inventory) wanted(id int64, notBefore time.Time) (read, list bool) {
 func (v *inventory) view() (balancers Listed[[]*Balancer], gone []int64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	rebuild := v.sorted == nil
-	for id, e := range v.entries {
-		if e.balancer == nil {
-			gone = append(gone, id)
-		} else if rebuild {
-			v.sorted = append(v.sorted, e.balancer)
+	if v.sorted == nil {
+		v.sorted, v.gone = make([]*Balancer, 0, len(v.entries)), nil
+		for id, e := range v.entries {
+			if e.balancer == nil {
+				v.gone = append(v.gone, id)
+			} else {
+				v.sorted = append(v.sorted, e.balancer)
+			}
 		}
-	}
-	if rebuild {
 		slices.SortFunc(v.sorted, func(a, b *Balancer) int { return int(a.ID - b.ID) })
 	}
-	return Listed[[]*Balancer]{v.sorted, v.listedAt}, gone
+	return Listed[[]*Balancer]{v.sorted, v.listedAt}, v.gone
 }
 
 func (v *inventory) get(id int64) *Balancer {

@@ -116,7 +116,7 @@ func (all attempts) problems(d *decision) (problems []problem.Problem) {
 		names := refusedNodes[codeOf(err)]
 		problems = append(problems, problem.Problem{
 			Reason: problem.NodeRefused, Subject: codeOf(err), Node: problem.List(names), Remedy: remedyFor(err),
-			Message: fmt.Sprintf("Hetzner refuses %s: %v", problem.Nodes(names), err),
+			Message: fmt.Sprintf("Hetzner refuses %s: %v", problem.Nodes(names, len(names)), err),
 		})
 	}
 	return problems

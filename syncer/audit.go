@@ -44,6 +44,7 @@ func (s *Syncer) audit(ctx context.Context) {
 		cancel()
 	}
 	s.nodes.refresh()
+	s.roster.events.Add(1) // so that not even this depends on events
 	s.reportUnclassed()
 	if now := time.Now(); !s.hetzner.Usage().Low && s.read(ctx, hetzner.Needs{Balancers: now}) == nil {
 		// Without certificates the search for orphans is only less complete.

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -90,25 +88,6 @@ func (s *Syncer) decideFor(world ownership.World, group ownership.Group, now tim
 		d.Needs.Balancer = slices.MaxFunc([]time.Time{now.Add(-freshFor), memory.ChangedAt}, time.Time.Compare)
 	}
 	return d
-}
-
-// world gathers what ownership is decided from.
-func (s *Syncer) world(snapshot *hetzner.Snapshot) ownership.World {
-	relevant := s.cluster.Services()
-	w := ownership.World{Config: s.config, Project: snapshot, Records: s.records.All(), Services: make(map[string]*corev1.Service, len(relevant))}
-	for _, service := range relevant {
-		w.Services[ownership.Key(service)] = service
-	}
-	for key := range w.Records {
-		if w.Services[key] != nil {
-			continue
-		}
-		if service := s.cluster.Service(key); service != nil {
-			w.Services[key] = service
-		}
-	}
-	s.services.Overlay(w.Services)
-	return w
 }
 
 // settled reports whether the live balancer is at rest and known.

@@ -56,10 +56,14 @@ func (s *Syncer) allKeys() map[string]bool {
 // ServiceChanged queues the Service if it is, or was, of concern.
 func (s *Syncer) ServiceChanged(before, after *corev1.Service) {
 	service := cmp.Or(after, before)
-	if service == nil || !Relevant(service) && (before == nil || !Relevant(before)) {
+	if service == nil {
 		return
 	}
 	key := ownership.Key(service)
+	if _, recorded := s.records.All()[key]; !recorded && !Relevant(service) && (before == nil || !Relevant(before)) {
+		return
+	}
+	s.roster.events.Add(1)
 	if before != nil && after != nil && asksTheSame(before, after) {
 		// A status or a finalizer, most likely our own write, is no reason to cut a backoff short.
 		s.enqueue(key, queue.Periodic, "")

@@ -3,7 +3,6 @@ package syncer
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,7 +13,7 @@ import (
 type nodeCache struct {
 	mu      sync.Mutex
 	current bool
-	nodes   []*desired.Node // by name; replaced, never modified
+	nodes   *desired.Nodes
 	// departed remembers deleted Nodes for a while, to recognise their replacements.
 	departed map[string]departure
 }
@@ -24,26 +23,29 @@ type departure struct {
 	at   time.Time
 }
 
-func byName(a, b *desired.Node) int { return cmp.Compare(a.Name, b.Name) }
-
-func (c *nodeCache) all(cluster Cluster) []*desired.Node {
+func (c *nodeCache) all(cluster Cluster) *desired.Nodes {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current {
 		return c.nodes
+	}
+	before := map[string]*desired.Node{}
+	if c.nodes != nil {
+		for _, node := range c.nodes.All {
+			before[node.Name] = node
+		}
 	}
 	cached, now := cluster.Nodes(), time.Now()
 	nodes := make([]*desired.Node, len(cached))
 	for i, node := range cached {
 		nodes[i] = desired.ProjectNode(node)
 		nodes[i].Seen = now
-		if j, ok := slices.BinarySearchFunc(c.nodes, nodes[i], byName); ok && c.nodes[j].Traits == nodes[i].Traits {
-			nodes[i].Seen = c.nodes[j].Seen
+		if old := before[node.Name]; old != nil && old.Traits == nodes[i].Traits {
+			nodes[i].Seen = old.Seen
 		}
 	}
-	slices.SortFunc(nodes, byName)
-	c.nodes, c.current = nodes, true
-	return nodes
+	c.nodes, c.current = desired.NewNodes(nodes), true
+	return c.nodes
 }
 
 // changed outdates the projection. It returns the Node that is replaced by one of the same name, if any.

@@ -54,6 +54,7 @@ type Syncer struct {
 
 	queue   *queue.Queue[string]
 	nodes   nodeCache
+	roster  rosterCache
 	memory  memory
 	running atomic.Bool
 }

@@ -134,7 +134,7 @@ func (b *builder) checkHealth(m *Member, live []hetzner.Listener) {
 			continue
 		}
 		remedy := fmt.Sprintf("check that a pod is ready, that no firewall blocks port %d on the Nodes, and that the backend agrees about PROXY, TLS and the check's path", listener.Check.Port)
-		if len(b.Pods[m.Key]) == 0 {
+		if len(m.pods) == 0 {
 			remedy = "the Service has no endpoint on any Node: start its pods, or correct its selector"
 		}
 		m.Serving = false

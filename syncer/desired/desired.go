@@ -21,8 +21,7 @@ type Input struct {
 	ownership.World
 	Group ownership.Group
 	Now   time.Time
-	// Nodes is every Node, by name.
-	Nodes []*Node
+	Nodes *Nodes
 	// Pods says, by member key, where that Service's endpoints are.
 	Pods   map[string]Pods
 	Memory Memory
@@ -99,10 +98,12 @@ type Member struct {
 	OnDelete string
 	Verdicts []Verdict
 
+	pods       Pods
 	stated     config.Layer
 	settings   config.Settings
 	inherited  map[string]string
 	chosen     []*Node
+	surplus    []*Node // chosen, and without a chance of a place
 	listeners  []hetzner.Listener
 	portErrors map[corev1.ServicePort]problem.Reason
 	// certificatesKnown is false while a typo hides which certificates are wanted.
@@ -135,6 +136,7 @@ type builder struct {
 	// private means that targets are reached through the network.
 	private      bool
 	liveMachines map[hetzner.Target]hetzner.Target
+	liveServers  map[int64]bool
 	hasIPTargets bool
 	ends         ending
 	label        hetzner.Target // the selector, in label mode

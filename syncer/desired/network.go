@@ -113,7 +113,7 @@ func (b *builder) objectionTo(network hetzner.Network, wish hetzner.Attachment) 
 		}
 	}
 	if len(lost) > 0 {
-		return fmt.Sprintf("the balancer stays in its network, because in network %s it would lose %s", config.Quote(network.Name), problem.Nodes(lost)),
+		return fmt.Sprintf("the balancer stays in its network, because in network %s it would lose %s", config.Quote(network.Name), problem.Nodes(lost, len(lost))),
 			"attach their servers to that network first"
 	}
 	return "", ""

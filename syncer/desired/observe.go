@@ -27,7 +27,7 @@ func (b *builder) observe() {
 		}
 	}
 	for _, member := range g.Members {
-		m := &Member{Member: member, Next: member.Record, certificatesKnown: true}
+		m := &Member{Member: member, Next: member.Record, certificatesKnown: true, pods: b.Pods[member.Key]}
 		b.Members = append(b.Members, m)
 		if m.Role == ownership.Active {
 			b.active = append(b.active, m)
@@ -37,9 +37,9 @@ func (b *builder) observe() {
 		b.observeLabelledServers()
 	}
 	b.Want = b.Have
-	b.liveMachines = map[hetzner.Target]hetzner.Target{}
+	b.liveMachines, b.liveServers = map[hetzner.Target]hetzner.Target{}, map[int64]bool{}
 	for _, target := range b.Have.Targets {
-		b.liveMachines[target.Machine()] = target
+		b.liveMachines[target.Machine()], b.liveServers[target.Server] = target, true
 		b.hasIPTargets = b.hasIPTargets || target.IP != ""
 	}
 }
@@ -108,7 +108,7 @@ func (b *builder) isSameProject() bool {
 		return true
 	}
 	need(&b.Needs.Servers, hetzner.AnyTime)
-	if slices.ContainsFunc(b.Nodes, func(n *Node) bool { return n.isIn(b.Project.Servers.Items) }) {
+	if slices.ContainsFunc(b.Nodes.All, func(n *Node) bool { return n.isIn(b.Project.Servers.Items) }) {
 		return true
 	}
 	need(&b.Needs.Servers, b.doubt())

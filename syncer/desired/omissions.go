@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -37,19 +38,29 @@ type omissions struct {
 
 type omitted struct {
 	cause
-	names []string
+	names []string // the first few
+	count int
 }
 
 func (b *builder) newOmissions(m *Member) *omissions {
 	return &omissions{member: m, explain: b.Explain}
 }
 
-func (o *omissions) add(node *Node, why cause) {
-	i := slices.IndexFunc(o.groups, func(g omitted) bool { return g.cause == why })
-	if i < 0 {
-		i, o.groups = len(o.groups), append(o.groups, omitted{cause: why})
+func (o *omissions) group(why cause) *omitted {
+	for i := range o.groups {
+		if o.groups[i].cause == why {
+			return &o.groups[i]
+		}
 	}
-	o.groups[i].names = append(o.groups[i].names, node.Name)
+	o.groups = append(o.groups, omitted{cause: why})
+	return &o.groups[len(o.groups)-1]
+}
+
+func (o *omissions) add(node *Node, why cause) {
+	g := o.group(why)
+	if g.count++; len(g.names) < problem.MostNames {
+		g.names = append(g.names, node.Name)
+	}
 	if o.explain {
 		what, remedy := o.words(why, []string{node.Name})
 		o.member.setVerdict(Verdict{Node: node.Name, Reason: why.reason, Message: what, Remedy: remedy})
@@ -72,18 +83,19 @@ func (m *Member) setVerdict(verdict Verdict) {
 
 // report makes one problem of each cause. If all is well, those that somebody chose are notices.
 func (o *omissions) report(allIsWell bool) {
+	slices.SortStableFunc(o.groups, func(a, b omitted) int { return cmp.Compare(a.reason, b.reason) })
 	for _, g := range o.groups {
 		if g.reason == problem.InvalidAnnotation {
 			continue
 		}
 		what, remedy := o.words(g.cause, g.names)
-		p := problem.Problem{Reason: g.reason, Subject: g.what, Remedy: remedy, Node: problem.List(g.names)}
+		p := problem.Problem{Reason: g.reason, Subject: g.what, Remedy: remedy, Node: problem.Sample(g.names, g.count)}
 		p.Notice = allIsWell && (g.what == "" || g.reason == problem.NodeUninitialized) ||
 			g.reason == problem.NodeNotSelected && len(o.groups) > 1 // the selector did match something
-		p.Message = fmt.Sprintf("left out %s: %s", problem.Nodes(g.names), what)
+		p.Message = fmt.Sprintf("left out %s: %s", problem.Nodes(g.names, g.count), what)
 		switch {
 		case o.kept && (!p.Notice || g.reason != problem.NodeNotSelected):
-			p.Message = fmt.Sprintf("no Node is eligible, so the last targets stay; %s: %s", problem.Nodes(g.names), what)
+			p.Message = fmt.Sprintf("no Node is eligible, so the last targets stay; %s: %s", problem.Nodes(g.names, g.count), what)
 		case p.Notice && (g.reason == problem.NodeNotSelected || g.reason == problem.NodeWithoutPods):
 			// These come and go all day. Naming them would rewrite the status each time.
 			p.Message, p.Node = "left out some Nodes: "+what, ""
@@ -102,7 +114,7 @@ func (o *omissions) words(why cause, names []string) (what, remedy string) {
 		return "no pod of the Service runs there", "start a pod there, or set " + config.Key("targets").Name() + " to nodes"
 	case problem.NodeExcluded:
 		return "labelled " + corev1.LabelNodeExcludeBalancers, fmt.Sprintf("run: kubectl label node %s %s- ; or set %s to true",
-			problem.Arguments(names), corev1.LabelNodeExcludeBalancers, config.Key("allow-excluded-nodes").Name())
+			strings.Join(names, " "), corev1.LabelNodeExcludeBalancers, config.Key("allow-excluded-nodes").Name())
 	case problem.NodeLeaving:
 		return "being deleted, or tainted " + autoscalerTaint, "wait for the scale-down to end, or remove the taint"
 	case problem.InvalidAnnotation:

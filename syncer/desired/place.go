@@ -124,7 +124,7 @@ func (b *builder) placeNearNodes() {
 		nodes = append(nodes, m.chosen...)
 	}
 	if len(nodes) == 0 {
-		nodes = b.Nodes
+		nodes = b.Nodes.All
 	}
 	counts, dedicated := map[string]int{}, false
 	for _, node := range nodes {

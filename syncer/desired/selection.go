@@ -23,14 +23,15 @@ func (b *builder) selectNodes(m *Member) {
 	if s.Targets.Value == config.TargetNone && !s.Targets.Invalid {
 		return
 	}
-	omitted := b.newOmissions(m)
 	unreadable := s.NodeSelector.Invalid || s.Targets.Invalid
+	omitted := b.newOmissions(m)
 	if !unreadable {
-		for _, node := range b.Nodes {
-			if reason := b.reasonAgainst(m, node); reason == "" {
-				m.chosen = append(m.chosen, node)
+		nodes := b.Nodes.mayMatch(s.NodeSelector.Value)
+		if omitted = b.sift(m, nodes); len(nodes) < len(b.Nodes.All) {
+			if len(m.chosen) == 0 || b.Explain {
+				omitted = b.sift(m, b.Nodes.All) // to name the others
 			} else {
-				omitted.add(node, cause{reason: reason})
+				omitted.group(cause{reason: problem.NodeNotSelected})
 			}
 		}
 	}
@@ -39,7 +40,7 @@ func (b *builder) selectNodes(m *Member) {
 		return
 	}
 	// A selection that matches nothing is more likely a mistake than a wish.
-	for _, node := range b.Nodes {
+	for _, node := range b.Nodes.All {
 		if b.isTarget(node) {
 			m.chosen = append(m.chosen, node)
 		} else if unreadable {
@@ -48,6 +49,20 @@ func (b *builder) selectNodes(m *Member) {
 	}
 	omitted.kept = len(m.chosen) > 0
 	omitted.report(omitted.has(problem.NodeWithoutPods) && omitted.kept)
+}
+
+// sift sets the member's chosen Nodes, and returns the rest.
+func (b *builder) sift(m *Member, nodes []*Node) *omissions {
+	omitted := b.newOmissions(m)
+	m.chosen = make([]*Node, 0, len(nodes))
+	for _, node := range nodes {
+		if reason := b.reasonAgainst(m, node); reason == "" {
+			m.chosen = append(m.chosen, node)
+		} else {
+			omitted.add(node, cause{reason: reason})
+		}
+	}
+	return omitted
 }
 
 // reasonAgainst returns why a member does not want a Node, or "".
@@ -59,14 +74,14 @@ func (b *builder) reasonAgainst(m *Member, node *Node) problem.Reason {
 	excluded := node.Excluded && !s.AllowExcludedNodes.Value && (!s.AllowExcludedNodes.Invalid || !b.isTarget(node))
 	switch {
 	case excluded || node.Leaving:
-		if b.Pods[m.Key][node.Name].Serving && b.isTarget(node) && b.linger(m.Key+" leaving "+string(node.UID), leavingHold) {
+		if m.pods[node.Name].Serving && b.isTarget(node) && b.linger(m.Key+" leaving "+string(node.UID), leavingHold) {
 			return ""
 		}
 		if excluded {
 			return problem.NodeExcluded
 		}
 		return problem.NodeLeaving
-	case s.Targets.Value == config.TargetEndpoints && !b.Pods[m.Key][node.Name].Present:
+	case s.Targets.Value == config.TargetEndpoints && !m.pods[node.Name].Present:
 		if !b.isTarget(node) || !b.linger(m.Key+" podless "+string(node.UID), b.shortHold()) {
 			return problem.NodeWithoutPods
 		}
@@ -106,10 +121,11 @@ func (b *builder) liveTarget(node *Node) (hetzner.Target, bool) {
 			server = found[0].ID
 		}
 	}
-	if server != 0 {
-		if target, ok := b.liveMachines[hetzner.Target{Server: server}]; ok || !b.hasIPTargets {
-			return target, ok
-		}
+	if server != 0 && b.liveServers[server] {
+		return b.liveMachines[hetzner.Target{Server: server}], true
+	}
+	if !b.hasIPTargets {
+		return hetzner.Target{}, false
 	}
 	for _, ip := range []netip.Addr{node.PublicIP, node.PrivateIP, node.PublicIPv6} {
 		if target, ok := b.liveMachines[hetzner.Target{IP: ip.String()}]; ok {

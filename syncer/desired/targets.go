@@ -1,7 +1,6 @@
 package desired
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -16,7 +15,6 @@ import (
 type candidate struct {
 	node   *Node
 	target hetzner.Target
-	rank   rank
 }
 
 // rank says who gets a place on a full balancer, the lowest first.
@@ -72,7 +70,7 @@ func (b *builder) legacyTargets() map[hetzner.Target]bool {
 		return nil
 	}
 	legacy := map[hetzner.Target]bool{}
-	for _, node := range b.Nodes {
+	for _, node := range b.Nodes.All {
 		if target, ok := b.liveTarget(node); ok {
 			legacy[target.Machine()] = true
 		}
@@ -105,32 +103,46 @@ func (b *builder) wantedTargets() *targetWishes {
 	}
 	label := b.serverLabel()
 	for _, m := range b.active {
-		omitted := b.newOmissions(m)
-		for _, node := range m.chosen {
-			target, why := b.targetFor(node, label)
-			if why.reason != "" {
-				omitted.add(node, why)
-			}
-			if target == (hetzner.Target{}) {
-				continue
-			}
-			if b.Explain {
-				m.setVerdict(Verdict{Node: node.Name, Target: target.String(), Reason: why.reason, Message: why.what, Remedy: why.remedy})
-			}
-			if !covered[target.Machine()] {
-				covered[target.Machine()] = true
-				c := candidate{node, target, b.rank(node, target)}
-				wishes.ours[c.rank] = append(wishes.ours[c.rank], c)
-			}
-		}
-		omitted.report(len(covered) > 0)
+		b.addCandidates(wishes, m, covered, label)
 	}
 	return wishes
 }
 
+func (b *builder) addCandidates(wishes *targetWishes, m *Member, covered map[hetzner.Target]bool, label string) {
+	omitted := b.newOmissions(m)
+	enough := max(hetzner.Types[len(hetzner.Types)-1].MaxTargets, b.Have.Type.MaxTargets)
+	for _, node := range m.chosen {
+		// With more candidates than any type takes, only a Node that outranks them is worth a closer look.
+		if len(wishes.ours[newWithoutPods]) > enough && node.Server != 0 && !b.liveServers[node.Server] && !b.hasPods(node) && !b.hasIPTargets {
+			m.surplus = append(m.surplus, node)
+			continue
+		}
+		target, why := b.targetFor(node, label)
+		if why.reason != "" {
+			omitted.add(node, why)
+		}
+		if target == (hetzner.Target{}) {
+			continue
+		}
+		if b.Explain {
+			m.setVerdict(Verdict{Node: node.Name, Target: target.String(), Reason: why.reason, Message: why.what, Remedy: why.remedy})
+		}
+		if !covered[target.Machine()] {
+			covered[target.Machine()] = true
+			rank := b.rank(node, target)
+			wishes.ours[rank] = append(wishes.ours[rank], candidate{node, target})
+		}
+	}
+	omitted.report(len(covered) > 0)
+}
+
+func (b *builder) hasPods(node *Node) bool {
+	return slices.ContainsFunc(b.active, func(m *Member) bool { return m.pods[node.Name].Present })
+}
+
 func (b *builder) rank(node *Node, target hetzner.Target) rank {
 	_, live := b.liveMachines[target.Machine()]
-	pods := slices.ContainsFunc(b.active, func(m *Member) bool { return b.Pods[m.Key][node.Name].Present })
+	pods := b.hasPods(node)
 	switch {
 	case live && pods:
 		return liveWithPods
@@ -185,13 +197,16 @@ func (b *builder) reportSurplus(surplus []*Node, wanted int) {
 	}
 	t := b.Want.Type
 	why := cause{problem.TooManyTargets, fmt.Sprintf("an %s takes %d targets", t.Name, t.MaxTargets), b.growthRemedy(0, wanted) + "narrow " + config.Key("node-selector").Name()}
-	slices.SortFunc(surplus, func(a, b *Node) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(surplus, CompareNodes)
 	for _, m := range b.active {
 		omitted := b.newOmissions(m)
 		for _, node := range surplus {
 			if len(b.active) == 1 || slices.Contains(m.chosen, node) {
 				omitted.add(node, why)
 			}
+		}
+		for _, node := range m.surplus {
+			omitted.add(node, why)
 		}
 		omitted.report(false)
 	}

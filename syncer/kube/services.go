@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,12 +22,16 @@ type Services struct {
 
 	mu      sync.Mutex
 	written map[string]*corev1.Service
+	changes atomic.Int64
 }
 
 // NewServices returns a writer.
 func NewServices(client corev1client.ServicesGetter) *Services {
 	return &Services{client: client, written: map[string]*corev1.Service{}}
 }
+
+// Changes is a count that grows whenever Overlay may give something else.
+func (s *Services) Changes() int64 { return s.changes.Load() }
 
 // Overlay replaces the cached Services that our own writes have outdated.
 func (s *Services) Overlay(cached map[string]*corev1.Service) {
@@ -98,6 +103,7 @@ func (s *Services) send(ctx context.Context, service *corev1.Service, p patch, s
 	key := service.Namespace + "/" + service.Name
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.changes.Add(1)
 	if err != nil {
 		delete(s.written, key)
 		return nil, fmt.Errorf("write to Service %s: %w", key, err)

@@ -41,7 +41,7 @@ func (w World) Resolve(key string) Group {
 	}
 	b := w.held(me)
 	if missing := me.Record.Balancer.ID; b == nil && missing != 0 {
-		holders := slices.DeleteFunc(w.members(), func(m Member) bool { return m.Record.Balancer.ID != missing })
+		holders := w.members(missing)
 		slices.SortFunc(holders, olderClaim)
 		return Group{Members: holders, Origin: record.Created, Missing: missing}
 	}
@@ -58,7 +58,7 @@ func (w World) Resolve(key string) Group {
 	if refusal := w.restoredWithoutRecord(me); refusal != nil {
 		return refuse(me, refusal)
 	}
-	return admit(me, Group{Members: w.claimants(w.members(), name), Origin: record.Created}, name)
+	return admit(me, Group{Members: w.claimants(w.members(0), name), Origin: record.Created}, name)
 }
 
 func refuse(me Member, refusal *problem.Problem) Group {
@@ -81,7 +81,7 @@ func (w World) claimants(all []Member, name string) (found []Member) {
 
 // around returns the group of an existing balancer.
 func (w World) around(me Member, b *hetzner.Balancer) Group {
-	all := w.members()
+	all := w.members(b.ID, 0)
 	var holders []Member
 	for _, m := range all {
 		if m.holds = w.holds(m, b) && w.held(m) == b; m.holds {

@@ -14,10 +14,8 @@ import (
 // World is everything that ownership is decided from.
 type World struct {
 	Config *config.Config
-	// Services holds, by key, those that are relevant or have a record.
-	Services map[string]*corev1.Service
-	Records  map[string]record.Record
-	Project  *hetzner.Snapshot
+	*Roster
+	Project *hetzner.Snapshot
 }
 
 // Role is what a Service wants from its balancer.
@@ -84,17 +82,16 @@ func (w World) succeeds(m Member) bool {
 		m.Record.Balancer.Origin == record.Created && KeyIn(b.Labels) == m.Key
 }
 
-func (w World) members() []Member {
-	all := make([]Member, 0, len(w.Services))
-	for key := range w.Services {
-		all = append(all, w.member(key))
-	}
-	for key := range w.Records {
-		if w.Services[key] == nil {
-			all = append(all, w.member(key))
+// members returns those whose record has one of the given balancers, 0 standing for none.
+func (w World) members(balancers ...int64) (found []Member) {
+	for _, id := range balancers {
+		for _, key := range w.onBalancer[id] {
+			if m := w.member(key); m.Role != 0 && w.barred(m) == nil {
+				found = append(found, m)
+			}
 		}
 	}
-	return slices.DeleteFunc(all, func(m Member) bool { return m.Role == 0 || w.barred(m) != nil })
+	return found
 }
 
 func (w World) isRestored(m Member) bool {
@@ -144,8 +141,8 @@ func (w World) otherCluster(b *hetzner.Balancer) string {
 			return ""
 		}
 	}
-	for _, known := range w.Records {
-		if known.Balancer.ID == b.ID && known.Cluster == w.Config.ClusterID {
+	for _, key := range w.onBalancer[b.ID] {
+		if w.Records[key].Cluster == w.Config.ClusterID {
 			return ""
 		}
 	}

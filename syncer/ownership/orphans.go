@@ -2,6 +2,8 @@ package ownership
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
@@ -19,7 +21,7 @@ func (w World) Orphans() (orphans []problem.Problem) {
 		})
 	}
 	inUse, spokenFor := map[int64]bool{}, map[string]bool{}
-	for _, m := range w.members() {
+	for _, m := range w.members(slices.Collect(maps.Keys(w.onBalancer))...) {
 		if m.Service != nil && (m.Role != Dormant || m.Recorded()) || m.Record.Balancer.Origin != record.Created {
 			inUse[m.Record.Balancer.ID], spokenFor[m.Key] = true, true
 		}

@@ -35,25 +35,24 @@ func Add(list []Problem, p Problem) []Problem {
 	return append(list, p)
 }
 
-const mostNames = 5
+// MostNames is how many names a message lists before it only counts.
+const MostNames = 5
 
 // List joins the first few names and counts the rest.
-func List(names []string) string {
-	if len(names) <= mostNames {
+func List(names []string) string { return Sample(names, len(names)) }
+
+// Sample is List for a caller that has kept only the first names of a total.
+func Sample(names []string, total int) string {
+	if total <= MostNames {
 		return strings.Join(names, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:mostNames], ", "), len(names)-mostNames)
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:MostNames], ", "), total-MostNames)
 }
 
-// Nodes is List with the noun in front.
-func Nodes(names []string) string {
-	if len(names) == 1 {
+// Nodes is Sample with the noun in front.
+func Nodes(names []string, total int) string {
+	if total == 1 {
 		return "Node " + names[0]
 	}
-	return "Nodes " + List(names)
-}
-
-// Arguments joins the first few names for a command line.
-func Arguments(names []string) string {
-	return strings.Join(names[:min(len(names), mostNames)], " ")
+	return "Nodes " + Sample(names, total)
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,7 @@ type Store struct {
 	mu      sync.Mutex
 	records map[string]Record // replaced, never modified
 	stored  map[string]string // each record as it stands in the ConfigMap
+	changes atomic.Int64
 }
 
 // NewStore returns an empty store for the ConfigMap in a namespace.
@@ -40,6 +42,9 @@ func (s *Store) All() map[string]Record {
 	defer s.mu.Unlock()
 	return s.records
 }
+
+// Changes is a count that grows whenever All may have changed.
+func (s *Store) Changes() int64 { return s.changes.Load() }
 
 // Load reads the records that memory lacks.
 func (s *Store) Load(ctx context.Context) error {
@@ -65,6 +70,7 @@ func (s *Store) load(ctx context.Context) (lost map[string]*string, err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.changes.Add(1)
 	s.records = maps.Clone(s.records)
 	for entry, text := range configMap.Data {
 		key := strings.Replace(entry, ".", "/", 1)
@@ -107,6 +113,7 @@ func (s *Store) Put(ctx context.Context, records map[string]*Record) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	defer s.changes.Add(1)
 	s.records = maps.Clone(s.records)
 	for key, text := range changes {
 		if text == nil {
