@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -169,7 +170,13 @@ func (a *app) daemon(ctx context.Context) error {
 	defer a.cache.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if !syncer.Persist(ctx, a.journal, "identity", a.identify) || !a.cache.Start(ctx, a.syncer) {
+	overdue := time.AfterFunc(30*time.Second, func() {
+		if !a.journal.ClusterIsDown() {
+			a.log.Warn("waiting for the caches")
+		}
+	})
+	synced := syncer.Persist(ctx, a.journal, "identity", a.identify) && a.cache.Start(ctx, a.syncer)
+	if overdue.Stop(); !synced {
 		return nil // stopped before it could begin
 	}
 	status.Synced.Store(true)

@@ -44,6 +44,7 @@ type budget struct {
 	own         *rate.Limiter
 	project     *rate.Limiter
 	inFlight    int
+	crowd       int // requests sent since none was in flight
 	correctedAt time.Time
 	scoutedAt   time.Time
 	pause       time.Duration
@@ -99,7 +100,11 @@ func (b *budget) take() time.Duration {
 	}
 	b.own.ReserveN(now, 1)
 	b.project.ReserveN(now, 1)
+	if b.inFlight == 0 {
+		b.crowd = 0
+	}
 	b.inFlight++
+	b.crowd++
 	return 0
 }
 
@@ -142,9 +147,10 @@ func (b *budget) correct(header http.Header, now time.Time) {
 		return
 	}
 	b.correctedAt = now
-	left, estimate := min(max(remaining-b.inFlight, 0), size), int(b.project.TokensAt(now))
-	// Replies overtake each other, so only the last of a crowd may raise the estimate.
-	if left < estimate || left > estimate && b.inFlight == 0 || size != b.project.Burst() {
+	// Replies overtake each other, so this one may be older than all that flew with it.
+	atMost, atLeast := min(max(remaining-b.inFlight, 0), size), min(remaining-(b.crowd-1), size)
+	estimate := int(b.project.TokensAt(now))
+	if left := min(max(estimate, atLeast), atMost); left != estimate || size != b.project.Burst() {
 		b.project = hourly(size)
 		b.project.ReserveN(now, size-left)
 	}

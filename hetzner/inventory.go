@@ -25,7 +25,7 @@ type inventory struct {
 
 type entry struct {
 	balancer *Balancer // nil if it is known to be gone
-	// last is our latest successful change, which a read has to show to be believed.
+	// last is our latest change that did, or may have, taken effect.
 	last    Change
 	wroteAt time.Time
 }
@@ -67,37 +67,37 @@ func (v *inventory) learn(id int64, read *Balancer, began time.Time) {
 }
 
 func (v *inventory) learnLocked(id int64, read *Balancer, began time.Time) {
-	if e := v.entries[id]; e != nil && !e.believes(read, began) {
-		if e.balancer != nil && !e.balancer.Busy {
-			kept := *e.balancer
-			kept.ReadAt = began
-			v.put(id, &kept)
+	switch e := v.entries[id]; {
+	case e == nil || e.believes(read, began):
+		if read != nil {
+			read.ReadAt = began
 		}
-		return
+		v.put(id, read)
+	case e.balancer != nil && !e.isOvertaken(began):
+		// It lags, or somebody else was at work too. A later read will tell.
+		doubted := *e.balancer
+		doubted.ReadAt, doubted.Stale = began, true
+		v.put(id, &doubted)
 	}
-	if read != nil {
-		read.ReadAt = began
-	}
-	v.put(id, read)
 }
 
-// believes reports whether a read is newer than what our writes taught.
+// isOvertaken reports whether a write of ours has come since a read began.
+func (e *entry) isOvertaken(began time.Time) bool {
+	return e.balancer != nil && e.balancer.Busy || began.Before(e.wroteAt)
+}
+
+// believes reports whether a read is at least as new as what our writes taught.
 func (e *entry) believes(read *Balancer, began time.Time) bool {
 	switch {
-	case e.balancer != nil && e.balancer.Busy, began.Before(e.wroteAt):
+	case e.isOvertaken(began):
 		return false
 	case began.Sub(e.wroteAt) >= ReadLag:
 		return true
-	case e.last == nil: // after a lost reply, only a change is news
-		return read != nil && e.balancer != nil && !sameSettings(*read, *e.balancer)
 	case read == nil || e.balancer == nil:
 		return false
 	}
-	return shows(*read, e.last)
-}
-
-func shows(read Balancer, change Change) bool {
-	switch change := change.(type) {
+	// These cannot be predicted in full, and no earlier state looks like their result.
+	switch change := e.last.(type) {
 	case Create:
 		return !read.Unborn()
 	case Attach:
@@ -105,7 +105,7 @@ func shows(read Balancer, change Change) bool {
 	case Detach:
 		return read.Attachment.Network == 0
 	}
-	return sameSettings(read, change.Apply(read))
+	return sameSettings(*read, e.last.Apply(*e.balancer))
 }
 
 func sameSettings(a, b Balancer) bool {
@@ -151,7 +151,7 @@ func (v *inventory) end(id int64, change Change, err error) {
 		}
 	case kind == Unanswered || kind == Outdated:
 		after.Stale = true
-		e.last, e.wroteAt = nil, time.Now()
+		e.last, e.wroteAt = change, time.Now()
 	case kind == Failed || kind == Refused && !isAddTarget(change):
 		after.Stale = true
 	}

@@ -13,7 +13,7 @@ import (
 
 const (
 	pageSize      = 250
-	relistTimeout = time.Minute
+	relistTimeout = 2 * time.Minute
 	// grace is how long an event may be on its way before it counts as missed.
 	grace = 1500 * time.Millisecond
 )

@@ -2,8 +2,10 @@ package informer
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -54,8 +56,20 @@ func (r *resource[T]) start(ctx context.Context) error {
 	return err
 }
 
-// fill starts an informer and waits, as long as ctx lasts, until it is complete.
+// fill returns a complete informer, unless ctx ends first. The watch that fills
+// it can stall like any other, so it starts over, each time with more patience.
 func (r *resource[T]) fill(ctx context.Context) (*generation, error) {
+	for patience := 15 * time.Second; ; patience = min(2*patience, 4*time.Minute) {
+		attempt, cancel := context.WithTimeout(ctx, patience)
+		g, err := r.tryToFill(attempt)
+		cancel()
+		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			return g, err
+		}
+	}
+}
+
+func (r *resource[T]) tryToFill(ctx context.Context) (*generation, error) {
 	g := &generation{informer: cache.NewSharedIndexInformer(r.source, r.example, 0, r.indexers)}
 	err := g.informer.SetTransform(func(item any) (any, error) {
 		if whole, ok := item.(T); ok {

@@ -14,6 +14,9 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 )
 
+// mostSkippedAudits keeps a quota that stays low from hiding drift for ever.
+const mostSkippedAudits = 30
+
 // auditEvery looks for drift each interval, and for the end of an outage each second.
 func (s *Syncer) auditEvery(ctx context.Context, interval time.Duration) {
 	audits, probes := time.NewTicker(interval), time.NewTicker(time.Second)
@@ -46,7 +49,9 @@ func (s *Syncer) audit(ctx context.Context) {
 	s.nodes.refresh()
 	s.roster.events.Add(1) // so that not even this depends on events
 	s.reportUnclassed()
-	if now := time.Now(); !s.hetzner.Usage().Low && s.read(ctx, hetzner.Needs{Balancers: now}) == nil {
+	now := time.Now()
+	overdue := now.Sub(s.hetzner.Project().Snapshot().Balancers.At) > mostSkippedAudits*s.config.ResyncInterval
+	if (overdue || !s.hetzner.Usage().Low) && s.read(ctx, hetzner.Needs{Balancers: now}) == nil {
 		// Without certificates the search for orphans is only less complete.
 		_ = s.read(ctx, hetzner.Needs{Certificates: desired.RoutineAge(s.config, now)})
 		s.journal.Problems("orphans", report.Subject{}, s.orphans()...)

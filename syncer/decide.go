@@ -32,8 +32,9 @@ type decision struct {
 	plan plan.Plan
 	// setbacks tell of the steps that Hetzner refuses or somebody undoes.
 	setbacks []problem.Problem
-	// retrying means that the first step has just failed and is waited for.
-	retrying bool
+	attempts attempts
+	// waiting means that the first step may not be taken yet.
+	waiting bool
 }
 
 // decide runs the pure functions, fetches what they turn out to need, and runs
@@ -76,19 +77,41 @@ func (s *Syncer) decideFor(world ownership.World, group ownership.Group, now tim
 
 	low := !explain && s.hetzner.Usage().Low
 	d.plan = plan.Build(d.Result, d.recordedUndo(), func(step plan.Step) bool { return low && step.Cosmetic || attempts.holds(step, now) })
-	d.setbacks = attempts.problems(d)
+	d.attempts, d.setbacks = attempts, attempts.problems(d)
 	for _, step := range slices.Concat(d.plan.Steps, d.plan.Held) {
 		if retryAt := attempts[step.ID()].retryAt; retryAt.After(now) {
 			d.WakeAt(retryAt)
 		}
 	}
-	if step, ok := d.next(); ok && attempts[step.ID()].retryAt.After(now) {
-		d.retrying = true
-	} else if ok && step.Fresh && !explain && !s.config.DryRun {
-		d.Needs.Balancer = slices.MaxFunc([]time.Time{now.Add(-freshFor), memory.ChangedAt}, time.Time.Compare)
+	if !explain && !s.config.DryRun {
+		s.awaitReadiness(d, memory.ChangedAt, now)
 	}
 	return d
 }
+
+// awaitReadiness holds the first step back until its backoff is over and the read that it rests on can be trusted.
+func (s *Syncer) awaitReadiness(d *decision, changedAt, now time.Time) {
+	step, ok := d.next()
+	if !ok {
+		return
+	}
+	var readAfter time.Time
+	if step.Fresh {
+		readAfter = latest(now.Add(-freshFor), changedAt)
+	}
+	if step.TakesAway() && d.Have.ID != 0 {
+		// Our first reads may not show the last leader's last write.
+		readAfter = latest(readAfter, s.startedAt.Add(hetzner.ReadLag))
+	}
+	if readyAt := latest(readAfter, d.attempts[step.ID()].retryAt); readyAt.After(now) {
+		d.waiting = true
+		d.WakeAt(readyAt)
+	} else {
+		d.Needs.Balancer = latest(d.Needs.Balancer, readAfter)
+	}
+}
+
+func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 // settled reports whether the live balancer is at rest and known.
 func (d *decision) settled() bool {
@@ -97,14 +120,14 @@ func (d *decision) settled() bool {
 
 // next returns the step to take now, if any.
 func (d *decision) next() (plan.Step, bool) {
-	if !d.settled() || d.Paused || d.retrying || len(d.plan.Steps) == 0 {
+	if !d.settled() || d.Paused || d.waiting || len(d.plan.Steps) == 0 {
 		return plan.Step{}, false
 	}
 	return d.plan.Steps[0], true
 }
 
 // isDone reports whether nothing of the leaving members is left at Hetzner. A
-// target that cannot be removed does not hold a Service up.
+// target that Hetzner will not remove does not hold a Service up for ever.
 func (d *decision) isDone() bool {
 	return d.settled() && !d.Paused && !d.Undecided && len(d.plan.Steps) == 0 && !slices.ContainsFunc(d.plan.Held, func(step plan.Step) bool {
 		switch change := step.Change.(type) {
@@ -113,7 +136,7 @@ func (d *decision) isDone() bool {
 		case hetzner.SetLabels, hetzner.SetProtection, hetzner.SetReverseDNS:
 			return d.Fate != desired.Serve
 		case hetzner.RemoveTarget:
-			return d.Fate != desired.Serve && change.Target.Via != ""
+			return d.Fate != desired.Serve && (change.Target.Via != "" || d.attempts[step.ID()].failures < patience)
 		}
 		return false
 	})

@@ -112,8 +112,8 @@ func (m *memory) recall(group ownership.Group, now time.Time) (desired.Memory, a
 	recalled := desired.Memory{Lingering: lead.lingering, Refused: map[hetzner.Target]bool{}}
 	for _, member := range group.Members {
 		r := m.of(member.Key)
-		recalled.ChangedAt = slices.MaxFunc([]time.Time{recalled.ChangedAt, r.changedAt}, time.Time.Compare)
-		recalled.UnsureUntil = slices.MaxFunc([]time.Time{recalled.UnsureUntil, r.unsureUntil}, time.Time.Compare)
+		recalled.ChangedAt = latest(recalled.ChangedAt, r.changedAt)
+		recalled.UnsureUntil = latest(recalled.UnsureUntil, r.unsureUntil)
 	}
 	// An edit made during this pass is the next one's business.
 	recalled.ChangedAt = slices.MinFunc([]time.Time{recalled.ChangedAt, now}, time.Time.Compare)

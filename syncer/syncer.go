@@ -52,11 +52,12 @@ type Syncer struct {
 	journal   *report.Journal
 	publisher *report.Publisher
 
-	queue   *queue.Queue[string]
-	nodes   nodeCache
-	roster  rosterCache
-	memory  memory
-	running atomic.Bool
+	queue     *queue.Queue[string]
+	nodes     nodeCache
+	roster    rosterCache
+	memory    memory
+	running   atomic.Bool
+	startedAt time.Time
 }
 
 // New returns a syncer that ignores events until Run.
@@ -82,6 +83,7 @@ func (s *Syncer) Run(ctx context.Context) {
 			s.memory.doubtCreation(key) // the last leader may have sent it
 		}
 	}
+	s.startedAt = time.Now()
 	s.running.Store(true)
 	defer s.running.Store(false)
 	// With the balancers known, those that have no target are queued first.

@@ -33,6 +33,9 @@ type Step struct {
 // ID is the same for steps that ask the same of Hetzner.
 func (s Step) ID() string { return s.Action + " " + cmp.Or(s.New, s.Old) }
 
+// TakesAway reports whether the step only removes something.
+func (s Step) TakesAway() bool { return s.New == "" }
+
 // Target returns the target that the step adds or removes, if any.
 func (s Step) Target() (target hetzner.Target, adds bool) {
 	switch change := s.Change.(type) {
@@ -147,7 +150,7 @@ func (p *planner) add(change hetzner.Change) {
 		p.do(Step{Change: hetzner.Attach{To: u.Attachment}})
 	case u.Listener.Port != 0:
 		p.do(Step{Change: hetzner.AddListener{Listener: u.Listener}})
-	default:
+	case u.Target != (hetzner.Target{}) && !p.has(u.Target) && p.reach() < p.have.Type.MaxTargets:
 		p.do(Step{Change: hetzner.AddTarget{Target: u.Target}})
 	}
 }

@@ -75,7 +75,11 @@ func (p *planner) admit(want hetzner.Target) {
 		func(t hetzner.Target) bool { return !p.isWanted(t.Machine()) },
 	} {
 		if i := slices.IndexFunc(stale, expendable); i >= 0 {
-			p.makeWay(Step{Change: hetzner.RemoveTarget{Target: stale[i]}}, add)
+			out := Step{Change: hetzner.RemoveTarget{Target: stale[i]}}
+			if stale[i].Machine() == want.Machine() {
+				out.Undo.Target = stale[i]
+			}
+			p.makeWay(out, add)
 			return
 		}
 	}

@@ -104,7 +104,7 @@ func TestNearlyEmptyQuotaIsSpentAtTheRefillRate(t *testing.T) {
 	w.AwaitTargets("web", ids...)
 	throttled := Count(w.Cloud.Requests(), func(r cloud.Request) bool { return r.Status == http.StatusTooManyRequests })
 	audits := Count(w.Cloud.Requests()[before:], func(r cloud.Request) bool { return r.Path == "/load_balancers" })
-	w.Expect(throttled <= 1 && audits == 0 && w.Balancer("web").Name != "renamed", "%d replies of 429, %d audits, name %s", throttled, audits, w.Balancer("web").Name)
+	w.Expect(throttled <= 1 && audits <= len(d.Lines(`"msg":"resync"`))/30 && w.Balancer("web").Name != "renamed", "%d replies of 429, %d audits, name %s", throttled, audits, w.Balancer("web").Name)
 }
 
 func TestEmptyBalancersGoFirstWhenWorkExceedsTheBudget(t *testing.T) {
