@@ -8,6 +8,15 @@ import (
 	"time"
 )
 
+// listLocations and listTypes are there for HCCM, which the benchmark can run.
+func listLocations(*call) (int, reply, *apiError) {
+	var all []wireLocation
+	for _, name := range slices.Sorted(maps.Keys(zones)) {
+		all = append(all, location(name))
+	}
+	return 200, reply{Locations: all}, nil
+}
+
 func listTypes(c *call) (int, reply, *apiError) {
 	page, m := list(c, balancerTypes, func(t *balancerType) (string, map[string]string) { return t.Name, nil }, func(t *balancerType) *balancerType { return t })
 	return 200, reply{Types: page, Meta: m}, nil

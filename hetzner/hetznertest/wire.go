@@ -19,6 +19,7 @@ type reply struct {
 	Balancer     *wireBalancer      `json:"load_balancer,omitzero"`
 	Balancers    []*wireBalancer    `json:"load_balancers,omitzero"`
 	Types        []*balancerType    `json:"load_balancer_types,omitzero"`
+	Locations    []wireLocation     `json:"locations,omitzero"`
 	Server       *wireServer        `json:"server,omitzero"`
 	Servers      []*wireServer      `json:"servers,omitzero"`
 	Network      *wireNetwork       `json:"network,omitzero"`
