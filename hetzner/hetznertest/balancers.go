@@ -91,7 +91,6 @@ func (c *call) bareBalancer(request createRequest) (*Balancer, *apiError) {
 		unless(kind != nil, invalid("load_balancer_type", "unknown type")),
 		unless((request.Location == "") != (request.Zone == ""), invalid("location", "give either location or network_zone")),
 		unless(zones[place] != "", invalid("location", "unknown location or zone")),
-		unless(request.Public || request.Network != 0, invalid("public_interface", "a private load balancer needs a network")),
 	); failure != nil {
 		return nil, failure
 	}
