@@ -222,9 +222,12 @@ func (a *app) plan(ctx context.Context, command config.Command) error {
 	if err := a.connect(); err != nil {
 		return err
 	}
-	if err := a.identify(ctx); err != nil {
+	// Asked even if it is set: an informer would wait for ever where this fails at once.
+	id, err := a.clients.ClusterID(ctx)
+	if err != nil {
 		return err
 	}
+	a.config.ClusterID = cmp.Or(a.config.ClusterID, id)
 	if !a.cache.Start(ctx, a.syncer) {
 		return ctx.Err()
 	}

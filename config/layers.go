@@ -119,6 +119,9 @@ func (s Settings) With(layer Layer, source Source) (Settings, []Mistake) {
 	return s, mistakes
 }
 
+// IsValid reports whether the entry's text can be read.
+func (e Entry) IsValid() bool { return byKey[e.Key].field.set(&Settings{}, e.Text, Annotation) == nil }
+
 // Agrees reports whether two entries for one key mean the same.
 func (e Entry) Agrees(other Entry) bool {
 	a, _ := Settings{}.With(Layer{e}, Annotation)

@@ -203,7 +203,10 @@ var statusCode = kind[string]{"a status code such as 200 or 2??", func(text stri
 
 var statusCodeShape = regexp.MustCompile(`^([1-5?][\d?]{2}|([1-5?][\d?]?)?\*)$`)
 
-var labelSet = kind[map[string]string]{"key=value pairs, comma separated", func(text string) (map[string]string, error) {
+var labelSet = kind[map[string]string]{"key=value pairs, comma separated, of up to 1 KiB in all", func(text string) (map[string]string, error) {
+	if len(text) > 1<<10 { // the keys go into the records, which all Services have to fit into
+		return nil, errRejected
+	}
 	set := map[string]string{}
 	for _, pair := range splitList(text) {
 		key, value, _ := strings.Cut(pair, "=")

@@ -45,6 +45,11 @@ type call struct {
 	balancer  *hcloud.LoadBalancer
 }
 
+// noAction is for a request that is complete in its reply.
+func noAction[T any](_ T, response *hcloud.Response, err error) (*hcloud.Action, *hcloud.Response, error) {
+	return nil, response, err
+}
+
 // Create makes a balancer with all that one request can carry.
 type Create struct {
 	Balancer  Balancer
@@ -122,8 +127,7 @@ func (r Rename) Describe(b Balancer) Description {
 func (r Rename) Apply(b Balancer) Balancer { b.Name = r.To; return b }
 
 func (r Rename) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	_, response, err := c.balancers.Update(c.ctx, c.balancer, hcloud.LoadBalancerUpdateOpts{Name: r.To})
-	return nil, response, err
+	return noAction(c.balancers.Update(c.ctx, c.balancer, hcloud.LoadBalancerUpdateOpts{Name: r.To}))
 }
 
 // SetLabels replaces all of the balancer's labels, so plan it on a fresh read.
@@ -146,8 +150,7 @@ func labelsNotIn(labels, other map[string]string) string {
 func (s SetLabels) Apply(b Balancer) Balancer { b.Labels = s.To; return b }
 
 func (s SetLabels) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	_, response, err := c.balancers.Update(c.ctx, c.balancer, hcloud.LoadBalancerUpdateOpts{Labels: s.To})
-	return nil, response, err
+	return noAction(c.balancers.Update(c.ctx, c.balancer, hcloud.LoadBalancerUpdateOpts{Labels: s.To}))
 }
 
 // SetType makes the balancer larger or smaller.

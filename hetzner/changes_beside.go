@@ -106,6 +106,5 @@ func (k KeepPrimaryIP) Describe(Balancer) Description {
 
 func (k KeepPrimaryIP) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
 	defer c.project.notePrimaryIP(k.Address, Listed[*PrimaryIP]{})
-	_, response, err := c.project.api.PrimaryIP.Update(c.ctx, &hcloud.PrimaryIP{ID: k.ID}, hcloud.PrimaryIPUpdateOpts{AutoDelete: new(false)})
-	return nil, response, err
+	return noAction(c.project.api.PrimaryIP.Update(c.ctx, &hcloud.PrimaryIP{ID: k.ID}, hcloud.PrimaryIPUpdateOpts{AutoDelete: new(false)}))
 }

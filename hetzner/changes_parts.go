@@ -15,7 +15,8 @@ func (a AddListener) Describe(Balancer) Description {
 }
 
 func (a AddListener) Apply(b Balancer) Balancer {
-	b.Listeners = append(RemoveListener(a).Apply(b).Listeners, a.Listener)
+	b = RemoveListener(a).Apply(b)
+	b.Listeners = append(b.Listeners, a.Listener)
 	slices.SortFunc(b.Listeners, compareListeners)
 	return b
 }
@@ -74,7 +75,8 @@ func (a AddTarget) Describe(Balancer) Description {
 }
 
 func (a AddTarget) Apply(b Balancer) Balancer {
-	b.Targets = append(RemoveTarget(a).Apply(b).Targets, a.Target)
+	b = RemoveTarget(a).Apply(b)
+	b.Targets = append(b.Targets, a.Target)
 	slices.SortFunc(b.Targets, CompareTargets)
 	return b
 }

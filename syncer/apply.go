@@ -78,7 +78,7 @@ func (s *Syncer) label(d *decision) {
 
 // finisher returns what to do when a step of d has ended, perhaps long after the pass.
 func (s *Syncer) finisher(d *decision) func(step plan.Step, balancer int64, err error) {
-	key, service, undo := d.key, d.Members[0].Service, d.Members[0].Next.Balancer.Undo
+	key, service, undo := d.key, d.group.Writer().Service, d.recordedUndo()
 	trigger := s.memory.trigger(key)
 	return func(step plan.Step, balancer int64, err error) {
 		about := report.Subject{Key: key, Service: service, Balancer: balancer}

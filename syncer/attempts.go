@@ -107,7 +107,7 @@ func (all attempts) problems(d *decision) (problems []problem.Problem) {
 			})
 		case a.successes >= undoneAfter && !isCertificateRetry(step):
 			problems = problem.Add(problems, problem.Problem{
-				Reason: problem.ChangesUndone, Message: "something keeps undoing our changes to the balancer, so they are repeated ever more rarely; the first is: " + step.Description.String(),
+				Reason: problem.ChangesUndone, Message: "something keeps undoing our changes to the balancer, so they are repeated ever more rarely; the first is: " + step.String(),
 				Remedy: "most likely HCCM still manages it: set HCLOUD_LOAD_BALANCERS_ENABLED=false there; otherwise look for robotlb, Terraform or a second installation",
 			})
 		}

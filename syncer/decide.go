@@ -24,7 +24,7 @@ const (
 
 // decision is everything that a pass has worked out for one group.
 type decision struct {
-	// key is that of the group's oldest member. If it is not the one asked for, nothing else is set.
+	// key is that of the group's writer. If it is not the one asked for, nothing else is set.
 	key     string
 	group   ownership.Group
 	project *hetzner.Project
@@ -51,8 +51,8 @@ func (s *Syncer) decide(ctx context.Context, key string, explain bool) (*decisio
 		case len(group.Members) == 0 && !snapshot.Balancers.At.IsZero():
 			return nil, nil
 		case len(group.Members) == 0:
-		case group.Members[0].Key != key && !explain:
-			d = &decision{key: group.Members[0].Key}
+		case group.Writer().Key != key && !explain:
+			d = &decision{key: group.Writer().Key}
 		default:
 			d = s.decideFor(world, group, now, explain)
 			d.project, needs = project, d.Needs
@@ -67,7 +67,7 @@ func (s *Syncer) decide(ctx context.Context, key string, explain bool) (*decisio
 }
 
 func (s *Syncer) decideFor(world ownership.World, group ownership.Group, now time.Time, explain bool) *decision {
-	d := &decision{key: group.Members[0].Key, group: group}
+	d := &decision{key: group.Writer().Key, group: group}
 	pods := map[string]desired.Pods{}
 	for _, m := range group.Members {
 		pods[m.Key] = desired.ProjectPods(s.cluster.EndpointSlices(m.Key)...)

@@ -30,7 +30,7 @@ type recollection struct {
 	passBegan time.Time
 	standing  standing
 
-	// The rest is kept under the key of a group's oldest member.
+	// The rest is kept under the key of a group's writer.
 	unsureUntil time.Time
 	lingering   map[string]time.Time
 	attempts    attempts
@@ -108,7 +108,7 @@ func (m *memory) doubtCreation(key string) {
 func (m *memory) recall(group ownership.Group, now time.Time) (desired.Memory, attempts) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	lead := m.of(group.Members[0].Key)
+	lead := m.of(group.Writer().Key)
 	recalled := desired.Memory{Lingering: lead.lingering, Refused: map[hetzner.Target]bool{}}
 	for _, member := range group.Members {
 		r := m.of(member.Key)

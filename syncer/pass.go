@@ -101,9 +101,8 @@ func (s *Syncer) release(ctx context.Context, d *decision) error {
 			continue
 		}
 		if m.Service != nil {
-			// Unless it was shut out of a shared balancer, the address is Kubernetes' or another controller's to clear.
-			shutOut := ownership.Serves(s.config, m.Service)
-			if err := letGo(ctx, s.services, m.Service, m.Record.Class, shutOut); err != nil {
+			// Unless it was shut out, the address is Kubernetes' or another controller's to clear.
+			if err := letGo(ctx, s.services, m.Service, m.Record.Class, m.ShutOut); err != nil {
 				return err
 			}
 		}

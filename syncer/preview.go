@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -17,9 +18,12 @@ import (
 
 // Preview is what the daemon would do now.
 type Preview struct {
-	Cluster  string            `json:"cluster"`
-	Services []servicePreview  `json:"services"`
-	Orphans  []problem.Problem `json:"orphans"`
+	Cluster string `json:"cluster"`
+	// Records were read from Namespace. None, in a cluster with a daemon, hints at the wrong one.
+	Namespace string            `json:"namespace"`
+	Records   int               `json:"records"`
+	Services  []servicePreview  `json:"services"`
+	Orphans   []problem.Problem `json:"orphans"`
 }
 
 type servicePreview struct {
@@ -51,9 +55,9 @@ func (s *Syncer) Preview(ctx context.Context, only string) (*Preview, error) {
 		return nil, err
 	}
 	if err := s.read(ctx, hetzner.Needs{Certificates: hetzner.AnyTime}); err != nil {
-		return nil, fmt.Errorf("%s", outageProblem(err))
+		return nil, errors.New(outageProblem(err).String())
 	}
-	preview := &Preview{Cluster: s.config.ClusterID, Services: []servicePreview{}, Orphans: []problem.Problem{}}
+	preview := &Preview{Cluster: s.config.ClusterID, Namespace: s.config.Namespace, Records: len(s.records.All()), Services: []servicePreview{}, Orphans: []problem.Problem{}}
 	keys := []string{only}
 	if only == "" {
 		keys, preview.Orphans = slices.Sorted(maps.Keys(s.allKeys())), append(preview.Orphans, s.orphans()...)
@@ -95,7 +99,7 @@ func previewOf(d *decision, key string) servicePreview {
 // Print writes the preview for a person.
 func (p *Preview) Print(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "Cluster %s, %d Services served\n", p.Cluster, len(p.Services))
+	fmt.Fprintf(w, "Cluster %s; %d records in namespace %s (LBSYNC_NAMESPACE)\n", p.Cluster, p.Records, p.Namespace)
 	for _, service := range p.Services {
 		service.print(w)
 	}

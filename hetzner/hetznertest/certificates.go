@@ -54,16 +54,16 @@ func createCertificate(c *call) (int, reply, *apiError) {
 		Domains []string `json:"domain_names"`
 	}
 	failure := decode(c.body, &request)
-	lastHour := slices.DeleteFunc(slices.Clone(c.issued), func(at time.Time) bool { return time.Since(at) > time.Hour })
+	c.issued = slices.DeleteFunc(c.issued, func(at time.Time) bool { return time.Since(at) > time.Hour })
 	if failure = cmp.Or(failure, checkName(request.Name), checkLabels(request.Labels),
 		unless(request.Type == "managed" && len(request.Domains) > 0, invalid("domain_names", "a managed certificate needs domains")),
 		unless(find(c.Certificates, func(other *Certificate) bool { return other.Name == request.Name }) == nil, refuse(409, "uniqueness_error", "name is already used")),
-		unless(len(lastHour) < 20, refuse(403, "resource_limit_exceeded", "too many certificates in the last hour")),
+		unless(len(c.issued) < 20, refuse(403, "resource_limit_exceeded", "too many certificates in the last hour")),
 	); failure != nil {
 		return 0, reply{}, failure
 	}
 	certificate := &Certificate{ID: c.NextID(), Name: request.Name, Created: time.Now(), Labels: request.Labels, Domains: request.Domains}
-	c.Certificates, c.issued = append(c.Certificates, certificate), append(lastHour, time.Now())
+	c.Certificates, c.issued = append(c.Certificates, certificate), append(c.issued, time.Now())
 	a := c.issue(certificate)
 	return 201, reply{Certificate: c.renderCertificate(certificate), Action: a}, nil
 }

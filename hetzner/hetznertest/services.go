@@ -98,7 +98,7 @@ func updateService(c *call, b *Balancer) (func(), *apiError) {
 		return nil, failure
 	}
 	s, failure := merge(*old, c.body)
-	return func() { b.Services = append(others, s) }, cmp.Or(failure, c.checkService(s), checkPortIsFree(s, others, 422))
+	return func() { b.Services = slices.Concat(others, []Service{s}) }, cmp.Or(failure, c.checkService(s), checkPortIsFree(s, others, 422))
 }
 
 func deleteService(c *call, b *Balancer) (func(), *apiError) {

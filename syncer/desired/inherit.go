@@ -143,6 +143,20 @@ func (b *builder) inheritBalancer(m *Member) {
 	}
 }
 
+// bequeathed are the settings whose default would expose, cut off or delete a shared balancer.
+var bequeathed = []config.Key{"network", "private-ipv4", "private-subnet-ip-range", "use-private-ip", "disable-public-network", "on-delete"}
+
+// inheritFromLeavers keeps those for the members that stay.
+func (b *builder) inheritFromLeavers() {
+	for _, m := range slices.Backward(b.Members) {
+		for _, entry := range m.stated {
+			if m.Role == ownership.Leaving && !m.ShutOut && len(b.active) > 0 && slices.Contains(bequeathed, entry.Key) && entry.IsValid() {
+				b.Members[0].inherited[string(entry.Key)] = entry.Text
+			}
+		}
+	}
+}
+
 // passOnInheritance drops what is stated now, and gives the balancer's part to
 // every member, so that it outlives the one that inherited it.
 func (b *builder) passOnInheritance() {
@@ -170,7 +184,7 @@ func (m *Member) states(name string) bool {
 		stated = m.statedFor(m.Service.Spec.Ports[i])
 	}
 	entry, ok := stated.Find(key)
-	return ok && !slices.ContainsFunc(m.Problems, problem.Problem{Reason: problem.InvalidAnnotation, Subject: entry.Name}.Same)
+	return ok && entry.IsValid()
 }
 
 func (m *Member) reportInheritance() {
@@ -189,7 +203,7 @@ func (m *Member) reportInheritance() {
 	}
 	m.report(problem.Problem{
 		Reason: problem.SettingsInherited, Notice: true,
-		Message: "the balancer keeps settings from before the takeover that the Service does not state",
+		Message: "the balancer keeps settings that the Service does not state, from before a takeover or from a Service that has left",
 		Remedy:  "to pin them, add the annotations " + strings.Join(pins, "; "),
 	})
 }

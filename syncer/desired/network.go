@@ -106,17 +106,24 @@ func (b *builder) objectionTo(network hetzner.Network, wish hetzner.Attachment) 
 	var lost []string
 	for _, m := range b.active {
 		for _, node := range m.chosen {
-			target, ok := b.liveTarget(node)
-			if _, attached := slices.BinarySearch(network.Servers, target.Server); ok && b.private && target.Private && !attached {
+			if target, ok := b.liveTarget(node); ok && b.private && NeedsNetwork(target) && !reaches(network, target) {
 				lost = append(lost, node.Name)
 			}
 		}
 	}
 	if len(lost) > 0 {
 		return fmt.Sprintf("the balancer stays in its network, because in network %s it would lose %s", config.Quote(network.Name), problem.Nodes(lost, len(lost))),
-			"attach their servers to that network first"
+			"attach their servers, or their vSwitch, to that network first"
 	}
 	return "", ""
+}
+
+func reaches(network hetzner.Network, target hetzner.Target) bool {
+	if ip, err := netip.ParseAddr(target.IP); err == nil {
+		return slices.ContainsFunc(network.Subnets, func(s hetzner.Subnet) bool { return s.VSwitch && s.Range.Contains(ip) })
+	}
+	_, attached := slices.BinarySearch(network.Servers, target.Server)
+	return attached
 }
 
 func (b *builder) isTaken(wish hetzner.Attachment) bool {

@@ -132,7 +132,7 @@ func (b *builder) applyBrake() {
 	}
 	for _, m := range b.Members {
 		// A mistyped brake stops only what cannot be made good: a deletion.
-		if m.settings.Paused.Or(m.Role == ownership.Leaving) {
+		if m.settings.Paused.Or(m.Role == ownership.Leaving) && !m.ShutOut {
 			namespace, name, _ := strings.Cut(m.Key, "/")
 			brake("Service "+m.Key+" is paused", fmt.Sprintf("to go on, run: kubectl -n %s annotate service %s %s-", namespace, name, config.Key("paused").Name()))
 		}

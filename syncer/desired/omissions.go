@@ -56,14 +56,18 @@ func (o *omissions) group(why cause) *omitted {
 	return &o.groups[len(o.groups)-1]
 }
 
-func (o *omissions) add(node *Node, why cause) {
+func (o *omissions) add(why cause, nodes ...*Node) {
+	if len(nodes) == 0 {
+		return
+	}
 	g := o.group(why)
-	if g.count++; len(g.names) < problem.MostNames {
+	g.count += len(nodes)
+	for _, node := range nodes[:min(len(nodes), problem.MostNames-len(g.names))] {
 		g.names = append(g.names, node.Name)
 	}
-	if o.explain {
-		what, remedy := o.words(why, []string{node.Name})
-		o.member.setVerdict(Verdict{Node: node.Name, Reason: why.reason, Message: what, Remedy: remedy})
+	for i := 0; o.explain && i < len(nodes); i++ {
+		what, remedy := o.words(why, []string{nodes[i].Name})
+		o.member.setVerdict(Verdict{Node: nodes[i].Name, Reason: why.reason, Message: what, Remedy: remedy})
 	}
 }
 

@@ -20,10 +20,10 @@ func (b *builder) shortHold() time.Duration {
 // selectNodes picks the Nodes that a member wants as targets.
 func (b *builder) selectNodes(m *Member) {
 	s := m.settings
-	if s.Targets.Value == config.TargetNone && !s.Targets.Invalid {
+	if !m.managesTargets() {
 		return
 	}
-	unreadable := s.NodeSelector.Invalid || s.Targets.Invalid
+	unreadable := s.NodeSelector.Invalid
 	omitted := b.newOmissions(m)
 	if !unreadable {
 		nodes := b.Nodes.mayMatch(s.NodeSelector.Value)
@@ -40,15 +40,17 @@ func (b *builder) selectNodes(m *Member) {
 		return
 	}
 	// A selection that matches nothing is more likely a mistake than a wish.
+	// Beside other members, that must not pin what is theirs to remove.
+	alone, podless := len(b.active) == 1, omitted.has(problem.NodeWithoutPods)
 	for _, node := range b.Nodes.All {
-		if b.isTarget(node) {
+		if b.isTarget(node) && (alone || !podless && !node.Excluded && !node.Leaving) {
 			m.chosen = append(m.chosen, node)
 		} else if unreadable {
-			omitted.add(node, cause{reason: problem.InvalidAnnotation})
+			omitted.add(cause{reason: problem.InvalidAnnotation}, node)
 		}
 	}
 	omitted.kept = len(m.chosen) > 0
-	omitted.report(omitted.has(problem.NodeWithoutPods) && omitted.kept)
+	omitted.report(podless && len(b.liveMachines) > 0)
 }
 
 // sift sets the member's chosen Nodes, and returns the rest.
@@ -59,7 +61,7 @@ func (b *builder) sift(m *Member, nodes []*Node) *omissions {
 		if reason := b.reasonAgainst(m, node); reason == "" {
 			m.chosen = append(m.chosen, node)
 		} else {
-			omitted.add(node, cause{reason: reason})
+			omitted.add(cause{reason: reason}, node)
 		}
 	}
 	return omitted

@@ -25,6 +25,7 @@ func (b *builder) readSettings() {
 			m.reportMistakes(problem.UnknownAnnotation, unknowns)
 		}
 	}
+	b.inheritFromLeavers()
 	b.layerSettings()
 	if b.inherit() {
 		b.layerSettings()

@@ -33,6 +33,8 @@ const (
 type targetWishes struct {
 	kept hetzner.Balancer // the targets that are not ours to change
 	ours [ranks][]candidate
+	// barren means that targets are wanted, and no chosen Node can be one.
+	barren bool
 }
 
 func (w *targetWishes) reach() int {
@@ -43,18 +45,27 @@ func (w *targetWishes) reach() int {
 	return machines
 }
 
+// managesTargets is false also for a typo, which may stand for "none".
+func (m *Member) managesTargets() bool {
+	return m.settings.Targets.Or(config.TargetNone) != config.TargetNone
+}
+
 // ownsAllTargets reports whether plain targets that we did not add are ours to remove.
 func (b *builder) ownsAllTargets() bool {
 	return !b.adopted && !slices.ContainsFunc(b.Members, func(m *Member) bool {
-		return m.Role == ownership.Dormant || m.Role == ownership.Active && m.settings.Targets.Value == config.TargetNone
+		return m.Role == ownership.Dormant || m.Role == ownership.Active && !m.managesTargets()
 	})
 }
 
 // splitTargets divides the live targets into ours and other people's.
 func (b *builder) splitTargets() (ours, foreign []hetzner.Target) {
-	all, legacy := b.ownsAllTargets(), b.legacyTargets()
+	all := b.ownsAllTargets()
+	var unrecorded map[hetzner.Target]bool
+	if !all {
+		unrecorded = b.unrecordedTargets()
+	}
 	for _, target := range b.Have.Targets {
-		plain := target.Selector == "" && (all || legacy[target.Machine()] || slices.Contains(b.shared.Targets, target.Machine()))
+		plain := target.Selector == "" && (all || unrecorded[target.Machine()] || slices.Contains(b.shared.Targets, target.Machine()))
 		if plain || target.Via != "" || isOurSelector(target) {
 			ours = append(ours, target)
 		} else {
@@ -64,29 +75,37 @@ func (b *builder) splitTargets() (ours, foreign []hetzner.Target) {
 	return ours, foreign
 }
 
-// legacyTargets are those that HCCM or robotlb kept on an adopted balancer.
-func (b *builder) legacyTargets() map[hetzner.Target]bool {
-	if !b.adopted || b.Have.Labels[ownership.LabelCluster] != "" || !slices.ContainsFunc(b.Members, func(m *Member) bool { return m.TakenOver }) {
-		return nil
-	}
-	legacy := map[hetzner.Target]bool{}
-	for _, node := range b.Nodes.All {
-		if target, ok := b.liveTarget(node); ok {
-			legacy[target.Machine()] = true
+// unrecordedTargets are ours although no record says so yet: those that HCCM or
+// robotlb kept on an adopted balancer, and on a created one those of chosen Nodes.
+func (b *builder) unrecordedTargets() map[hetzner.Target]bool {
+	ours := map[hetzner.Target]bool{}
+	add := func(nodes []*Node) {
+		for _, node := range nodes {
+			if target, ok := b.liveTarget(node); ok {
+				ours[target.Machine()] = true
+			}
 		}
 	}
-	if b.FromOtherCluster(b.Group) {
+	switch {
+	case !b.adopted:
+		for _, m := range b.active {
+			add(m.chosen)
+		}
+	case b.Have.Labels[ownership.LabelCluster] != "" || !slices.ContainsFunc(b.Members, func(m *Member) bool { return m.TakenOver }):
+	case b.FromOtherCluster(b.Group):
 		for machine := range b.liveMachines {
-			legacy[machine] = true
+			ours[machine] = true
 		}
+	default:
+		add(b.Nodes.All)
 	}
-	return legacy
+	return ours
 }
 
 // wantedTargets turns the members' Nodes into targets.
 func (b *builder) wantedTargets() *targetWishes {
 	wishes := &targetWishes{kept: hetzner.Balancer{Matches: b.Have.Matches}}
-	if !slices.ContainsFunc(b.active, func(m *Member) bool { return m.settings.Targets.Or("") != config.TargetNone }) {
+	if !slices.ContainsFunc(b.active, (*Member).managesTargets) {
 		wishes.kept.Targets = b.Have.Targets
 		return wishes
 	}
@@ -102,6 +121,7 @@ func (b *builder) wantedTargets() *targetWishes {
 		}
 	}
 	label := b.serverLabel()
+	wishes.barren = true
 	for _, m := range b.active {
 		b.addCandidates(wishes, m, covered, label)
 	}
@@ -119,12 +139,12 @@ func (b *builder) addCandidates(wishes *targetWishes, m *Member, covered map[het
 		}
 		target, why := b.targetFor(node, label)
 		if why.reason != "" {
-			omitted.add(node, why)
+			omitted.add(why, node)
 		}
 		if target == (hetzner.Target{}) {
 			continue
 		}
-		if b.Explain {
+		if wishes.barren = false; b.Explain {
 			m.setVerdict(Verdict{Node: node.Name, Target: target.String(), Reason: why.reason, Message: why.what, Remedy: why.remedy})
 		}
 		if !covered[target.Machine()] {
@@ -133,7 +153,7 @@ func (b *builder) addCandidates(wishes *targetWishes, m *Member, covered map[het
 			wishes.ours[rank] = append(wishes.ours[rank], candidate{node, target})
 		}
 	}
-	omitted.report(len(covered) > 0)
+	omitted.report(!wishes.barren)
 }
 
 func (b *builder) hasPods(node *Node) bool {
@@ -171,13 +191,27 @@ func (b *builder) fitTargets(wishes *targetWishes) {
 		}
 	}
 	b.reportSurplus(surplus, wishes.reach())
-	if live, _ := b.splitTargets(); len(ours) == 0 && len(wishes.kept.Targets) == 0 && len(live) > 0 && b.linger("last targets", b.shortHold()) {
-		ours = live // their Nodes are gone, and replacements may be moments away
+	if wishes.barren {
+		ours = b.lastTargets()
 	}
 	b.Want.Targets = slices.Concat(wishes.kept.Targets, b.selectorsFor(ours), ours)
 	if !b.ownsAllTargets() {
 		b.recordTargets(ours)
 	}
+}
+
+// lastTargets stay while their Nodes exist, and a little longer, as replacements may be moments away.
+func (b *builder) lastTargets() (kept []hetzner.Target) {
+	live, _ := b.splitTargets()
+	for _, node := range b.Nodes.All {
+		if target, ok := b.liveTarget(node); ok && slices.Contains(live, target) && !slices.Contains(kept, target) {
+			kept = append(kept, target)
+		}
+	}
+	if len(kept) == 0 && len(live) > 0 && b.linger("last targets", b.shortHold()) {
+		return live
+	}
+	return kept
 }
 
 // recordTargets notes the plain targets that are ours, or about to be.
@@ -202,12 +236,10 @@ func (b *builder) reportSurplus(surplus []*Node, wanted int) {
 		omitted := b.newOmissions(m)
 		for _, node := range surplus {
 			if len(b.active) == 1 || slices.Contains(m.chosen, node) {
-				omitted.add(node, why)
+				omitted.add(why, node)
 			}
 		}
-		for _, node := range m.surplus {
-			omitted.add(node, why)
-		}
+		omitted.add(why, m.surplus...)
 		omitted.report(false)
 	}
 }

@@ -16,8 +16,7 @@ import (
 
 // Group is one balancer, present or to come, and the Services on it.
 type Group struct {
-	// Members are ordered by the age of their claim. The first one's key does the
-	// work for all. There are none if there is nothing to do.
+	// Members are ordered by the age of their claim. There are none if there is nothing to do.
 	Members  []Member
 	Balancer *hetzner.Balancer
 	Origin   record.Origin
@@ -25,6 +24,11 @@ type Group struct {
 	Missing int64
 	// Refusal is why the only member has no balancer of ours.
 	Refusal *problem.Problem
+}
+
+// Writer returns the member whose key does the work for all: the oldest that has passes.
+func (g Group) Writer() Member {
+	return g.Members[slices.IndexFunc(g.Members, func(m Member) bool { return m.Role != Dormant })]
 }
 
 // Resolve returns the group of the Service with a key.
@@ -144,7 +148,7 @@ func admit(me Member, g Group, name string) Group {
 		case !m.holds:
 			continue
 		case revocable && m.Record.Host == owner.Service.UID:
-			m.Role = Leaving
+			m.Role, m.ShutOut = Leaving, true
 		}
 		admitted = append(admitted, m)
 	}
@@ -196,7 +200,9 @@ func (w World) isTakenOver(m Member, b *hetzner.Balancer) bool {
 	case b.Labels[LabelCluster] == w.Config.ClusterID:
 		return !m.Recorded() && HasFinalizer(m.Service) // its record was lost
 	}
-	return m.holds || HasFinalizer(m.Service) && !m.Recorded() && (FromRobotlb(m.Service) || b.Labels[LabelHCCM] != "")
+	// Anybody can write a finalizer, so the balancer has to bear it out.
+	served := slices.ContainsFunc(b.Listeners, func(l hetzner.Listener) bool { return LeadsTo(l, m.Service) })
+	return m.holds || served && HasFinalizer(m.Service) && !m.Recorded() && (FromRobotlb(m.Service) || b.Labels[LabelHCCM] != "")
 }
 
 // FromOtherCluster reports whether the group's balancer is about to be taken from another cluster.

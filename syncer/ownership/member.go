@@ -41,6 +41,8 @@ type Member struct {
 	Record record.Record
 	// TakenOver means that the balancer served the Service before we had a record of it.
 	TakenOver bool
+	// ShutOut means that it is Leaving because the owner no longer shares with it.
+	ShutOut bool
 
 	holds bool // as opposed to only naming the balancer
 }

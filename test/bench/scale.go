@@ -119,10 +119,15 @@ func costAt(t harness.T, binary string, nodes int) (c cost) {
 	during(func() {})
 	c.startUp = cpuTime(w, d.Process)
 	c.heartbeat = during(func() { inParallel(3000, func(i int) { w.Heartbeat(fmt.Sprint("node-", i%nodes), i) }) }) / 3
+	// One garbage collection costs more than one Node, so take the mean of several.
+	const joins = 10
 	c.join = during(func() {
-		w.AddNode("late", lifelike, harness.Label("pool", pool(0)))
-		w.Eventually("the new target", func() bool { return len(w.Reached("web-0")) == 11 })
-	})
+		for i := range joins {
+			w.AddNode(fmt.Sprint("late-", i), lifelike, harness.Label("pool", pool(0)))
+			w.Eventually("the new target", func() bool { return len(w.Reached("web-0")) == 11+i })
+			time.Sleep(time.Second)
+		}
+	}) / joins
 	d.Stop()
 	return c
 }

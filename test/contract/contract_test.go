@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -114,7 +115,7 @@ func (s *session) fails(change hetzner.Change, kinds ...hetzner.Kind) {
 }
 
 // raw sends a request that the daemon has no use for.
-func (s *session) raw(method, path, body string) *http.Response {
+func (s *session) raw(method, path, body string) (http.Header, []byte) {
 	s.Helper()
 	request, err := http.NewRequestWithContext(s.ctx, method, s.endpoint+path, bytes.NewBufferString(body))
 	s.must(err)
@@ -122,11 +123,13 @@ func (s *session) raw(method, path, body string) *http.Response {
 	request.Header.Set("Content-Type", "application/json")
 	response, err := http.DefaultClient.Do(request)
 	s.must(err)
-	s.Cleanup(func() { _ = response.Body.Close() })
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	s.must(err)
 	if response.StatusCode >= 300 {
 		s.Fatalf("%s %s: %s", method, path, response.Status)
 	}
-	return response
+	return response.Header, reply
 }
 
 func connect(t *testing.T, endpoint, token string) *hetzner.Project {
@@ -161,7 +164,8 @@ func open(t *testing.T) (s *session, network int64) {
 	t.Cleanup(s.cleanUp)
 	var created struct{ Network struct{ ID int64 } }
 	body := `{"name":"` + name + `","ip_range":"10.0.0.0/16","subnets":[{"type":"cloud","ip_range":"10.0.0.0/24","network_zone":"eu-central"}]}`
-	s.must(json.NewDecoder(s.raw(http.MethodPost, "/networks", body).Body).Decode(&created))
+	_, reply := s.raw(http.MethodPost, "/networks", body)
+	s.must(json.Unmarshal(reply, &created))
 	return s, created.Network.ID
 }
 
@@ -201,7 +205,7 @@ func TestContract(t *testing.T) {
 		check func()
 	}{
 		{"replies tell the quota", func() {
-			header := s.raw(http.MethodGet, "/load_balancers", "").Header
+			header, _ := s.raw(http.MethodGet, "/load_balancers", "")
 			size, _ := strconv.Atoi(header.Get("RateLimit-Limit"))
 			if left, _ := strconv.Atoi(header.Get("RateLimit-Remaining")); left < 1 || left > size {
 				t.Errorf("headers: %v", header)

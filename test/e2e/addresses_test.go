@@ -93,7 +93,7 @@ func TestOrphansAreToldAndKept(t *testing.T) {
 	w.AddNode("node")
 	d := w.Start()
 	w.AddService("web", Ports(443), Set(managed...))
-	certificate := awaitOnlyCertificate(w, "web", "a.example")
+	certificate := awaitOnlyCertificate(w, "a.example")
 	w.AwaitReady("web")
 	d.Stop()
 	w.Vanish("web")

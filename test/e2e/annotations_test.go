@@ -184,7 +184,7 @@ func TestEveryAnnotationHasACase(t *testing.T) {
 }
 
 // annotationWorld has one Service for each case, with the annotation at its first value.
-func annotationWorld(t *testing.T) (w *World, d *Daemon, expect func(func(annotationCase) string)) {
+func annotationWorld(t *testing.T) (w *World, expect func(func(annotationCase) string)) {
 	w = world(t)
 	for _, name := range []string{"one", "two"} {
 		addNetwork(w, name)
@@ -199,8 +199,8 @@ func annotationWorld(t *testing.T) (w *World, d *Daemon, expect func(func(annota
 			w.SetPods(fmt.Sprint("case-", i), "a")
 		}
 	}
-	d = w.Start()
-	return w, d, func(want func(annotationCase) string) {
+	d := w.Start()
+	return w, func(want func(annotationCase) string) {
 		t.Helper()
 		for i, c := range annotationCases {
 			w.Until(func() string {
@@ -230,7 +230,7 @@ func editEach(w *World, edit func(annotationCase) string) {
 }
 
 func TestEveryAnnotationIsSetChangedAndRemoved(t *testing.T) {
-	w, _, expect := annotationWorld(t)
+	w, expect := annotationWorld(t)
 	expect(func(c annotationCase) string { return c.set[1] })
 	editEach(w, func(c annotationCase) string { return c.key + "=" + c.change[0] })
 	expect(func(c annotationCase) string { return c.change[1] })
@@ -251,7 +251,7 @@ func TestEveryAnnotationIsSetChangedAndRemoved(t *testing.T) {
 }
 
 func TestEveryRefusedChangeIsToldAndLeavesTargetsFollowing(t *testing.T) {
-	w, _, expect := annotationWorld(t)
+	w, expect := annotationWorld(t)
 	expect(func(c annotationCase) string { return c.set[1] })
 	late := w.AddServer("late")
 	w.Cloud.SetFault(func(r cloud.Request) cloud.Fault {

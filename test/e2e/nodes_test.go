@@ -138,6 +138,10 @@ func TestMistypedSelectorKeepsTheTargets(t *testing.T) {
 	w.AwaitProblem("web", "NodeNotSelected", `"pool=egde"`)
 	w.AwaitEvent("web", "Warning", `"pool=egde"`)
 	d.Quiet()
+	// Nor does a selector that matches only what cannot be a target.
+	w.AddBareNode("unknown", Label("pool", "egde"))
+	w.AwaitProblem("web", "NodeUnidentified")
+	d.Resyncs(5)
 	w.AwaitTargets("web", ids...)
 	w.DeleteNode("node-1")
 	w.AwaitTargets("web", ids[1:]...)
@@ -204,6 +208,10 @@ func TestDedicatedServersBecomeIPTargets(t *testing.T) {
 		want := []cloud.Target{{Server: id, Private: service == "private"}, {IP: prefix + "1"}, {IP: prefix + "2"}, {IP: prefix + "3"}}
 		w.Expect(slices.Equal(w.Balancer(service).Targets, want), "%s has %v", service, w.Balancer(service).Targets)
 	}
+	other := addNetwork(w, "other-vswitch")
+	editServer(w, id, func(s *cloud.Server) { s.Private[other] = "10.1.0.9" })
+	w.EditService("private", Set("network=other-vswitch"))
+	w.AwaitProblem("private", "NetworkUnusable", w.Name("metal-0"))
 }
 
 func TestFullBalancerKeepsAStableSetWithPodsFirst(t *testing.T) {
@@ -262,5 +270,8 @@ func TestTargetsNoneLeavesThemToOthers(t *testing.T) {
 	w.AwaitReady("web")
 	w.DeleteNode("node-1")
 	d.Quiet()
+	w.EditService("web", Set("targets=non"))
+	w.AwaitProblem("web", "InvalidAnnotation")
+	d.Resyncs(5)
 	w.AwaitTargets("web", ids[0])
 }

@@ -53,11 +53,12 @@ func TestAdoptedBalancerWithoutForeignPartsMayBeDeleted(t *testing.T) {
 	w.AddNode("node")
 	terraform(w, "spare", func(*cloud.Balancer) {})
 	d := w.Start("LBSYNC_ADOPT=false")
-	w.AddService("web", Set("name=spare"))
+	w.AddService("web", Set("name=spare"), byRobotlb) // a finalizer alone proves no earlier use
 	w.AwaitCondition("web", "Ready", no, "AdoptionDisabled", "LBSYNC_ADOPT")
 	w.Expect(len(w.Writes(0)) == 0, "writes: %v", w.Writes(0))
 	d.Stop()
 	w.Start()
+	w.SetPods("web", "node")
 	w.AwaitReady("web")
 	w.EditService("web", Set("on-delete=delete"))
 	w.Remove("web")

@@ -230,10 +230,10 @@ func certificates(w *World) (all []cloud.Certificate) {
 	return all
 }
 
-func awaitOnlyCertificate(w *World, service string, domains ...string) (c cloud.Certificate) {
+func awaitOnlyCertificate(w *World, domains ...string) (c cloud.Certificate) {
 	w.Helper()
 	w.Until(func() string {
-		all, b := certificates(w), w.Balancer(service)
+		all, b := certificates(w), w.Balancer("web")
 		if len(all) != 1 || b == nil || b.Service(443) == nil || b.Service(443).HTTP == nil {
 			return fmt.Sprintf("certificates %v on %v", all, b)
 		}
@@ -248,15 +248,15 @@ func TestManagedCertificateThroughItsLife(t *testing.T) {
 	w.AddNode("node")
 	w.Start("LBSYNC_RESYNC_INTERVAL=3s")
 	created := w.AddService("web", Ports(443), Set(managed...))
-	first := awaitOnlyCertificate(w, "web", "a.example")
+	first := awaitOnlyCertificate(w, "a.example")
 	w.Expect(first.Name == "ccm-managed-certificate-"+string(created.UID) && first.Labels[hccmLabel] == string(created.UID), "certificate: %+v", first)
 
 	both := Set("http-managed-certificate-domains=a.example,b.example")
 	w.EditService("web", both)
-	second := awaitOnlyCertificate(w, "web", "a.example", "b.example")
+	second := awaitOnlyCertificate(w, "a.example", "b.example")
 	w.Remove("web")
 	created = w.AddService("web", Ports(443), Set(managed...), both)
-	w.Expect(awaitOnlyCertificate(w, "web", "a.example", "b.example").ID == second.ID, "the certificate was not reused")
+	w.Expect(awaitOnlyCertificate(w, "a.example", "b.example").ID == second.ID, "the certificate was not reused")
 	w.Eventually("HCCM's label to follow", func() bool { return certificates(w)[0].Labels[hccmLabel] == string(created.UID) })
 
 	w.Remove("web")
@@ -270,12 +270,12 @@ func TestFailedIssuanceIsToldAndTheOldCertificateServes(t *testing.T) {
 	w.Cloud.Edit(func(s *cloud.State) { s.UnknownZones = []string{"b.example"} })
 	w.Start()
 	w.AddService("web", Ports(443), Set(managed...))
-	first := awaitOnlyCertificate(w, "web", "a.example")
+	first := awaitOnlyCertificate(w, "a.example")
 	w.EditService("web", Set("http-managed-certificate-domains=a.example,b.example"))
 	w.AwaitEvent("web", "Warning CertificateFailed", "dns_zone_not_found", "Hetzner DNS")
 	w.Expect(slices.Equal(w.Balancer("web").Service(443).HTTP.Certificates, []int64{first.ID}), "the old certificate should still serve")
 	w.Cloud.Edit(func(s *cloud.State) { s.UnknownZones = nil })
-	awaitOnlyCertificate(w, "web", "a.example", "b.example")
+	awaitOnlyCertificate(w, "a.example", "b.example")
 	w.AwaitReady("web")
 }
 

@@ -77,16 +77,61 @@ func TestOtherNamespacesNeedAnInvitation(t *testing.T) {
 	w.EditService("web", Set("share-with="+w.Name("other")))
 	w.AwaitReady("other/guest")
 	w.AwaitPorts("front", 80, 81)
+	w.EditService("other/guest", Set("paused=true"))
 	w.EditService("web", Set("share-with=elsewhere"))
 	w.AwaitPorts("front", 80)
 	guest := w.AwaitCondition("other/guest", "Ready", no, "BalancerTaken")
 	w.Expect(len(Addresses(guest))+len(guest.Finalizers) == 0, "the guest still has %v, %v", Addresses(guest), guest.Finalizers)
 
 	// A guest outlives its host.
+	w.EditService("other/guest", Set("paused-"))
 	w.EditService("web", Set("share-with="+w.Name("other")))
 	w.AwaitReady("other/guest")
 	w.Remove("web")
 	w.AwaitPorts("other/guest", 81)
+}
+
+func TestSharedBalancerStaysPrivateWhenTheMemberThatSaidSoGoes(t *testing.T) {
+	w := world(t)
+	addNetwork(w, "net")
+	w.AddNode("node")
+	w.AddService("a", Set("name=shared", "network=net", "disable-public-network=true", "on-delete=retain"))
+	w.AddService("b", Ports(81), Set("name=shared"))
+	d := w.Start()
+	w.AwaitReady("b")
+	w.Remove("a")
+	w.AwaitCondition("b", "Ready", yes, "SettingsInherited", "disable-public-network")
+	d.Quiet()
+	w.Remove("b")
+	w.Expect(countWrites(w, 0, "public_interface")+countWrites(w, 0, "detach") == 0 && len(w.Balancers()) == 1, "writes: %v", w.Writes(0))
+}
+
+func TestNoMemberFreezesTheTargetsOfTheOthers(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit func(*corev1.Service)
+		env  string
+	}{
+		"without pods":      {Set("targets=endpoints"), "LBSYNC_CLAIM_UNCLASSED=true"},
+		"selecting nothing": {Set("node-selector=typo"), "LBSYNC_CLAIM_UNCLASSED=true"},
+		"with targets none": {Set("targets=none"), "LBSYNC_CLAIM_UNCLASSED=true"},
+		"no longer served":  {Set(), "LBSYNC_CLAIM_UNCLASSED=false"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world(t)
+			ids := w.AddNodes("node", 2)
+			w.AddService("a", Set("name=shared"))
+			w.AddService("b", Ports(81), Class(ourClass), Set("name=shared"))
+			d := w.Start()
+			w.AwaitReady("b")
+			d.Stop()
+			w.EditService("a", c.edit)
+			w.Start(c.env).Resyncs(2)
+			w.EditNode("node-1", Label(exclude, ""))
+			w.AwaitTargets("shared", ids[1], w.AddNode("late"))
+			w.Remove("b")
+			w.AwaitPorts("shared", 80)
+		})
+	}
 }
 
 func TestNameOfAnotherBalancerTakesNothingOver(t *testing.T) {

@@ -46,7 +46,6 @@ func RunScript(run func(*Script)) {
 	s, done := &Script{}, make(chan struct{})
 	interrupted := make(chan os.Signal, 1)
 	signal.Notify(interrupted, os.Interrupt, syscall.SIGTERM)
-	defer signal.Stop(interrupted)
 	go func() {
 		defer close(done)
 		run(s)
@@ -58,6 +57,7 @@ func RunScript(run func(*Script)) {
 		code = 130
 	}
 	s.cleanUp()
+	signal.Stop(interrupted)
 	if code != 0 || s.Failed() {
 		os.Exit(max(code, 1))
 	}
