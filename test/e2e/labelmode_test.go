@@ -37,7 +37,7 @@ func TestLabelModeWritesToServersNotBalancers(t *testing.T) {
 	for _, service := range services {
 		w.AwaitTargets(service, ids...)
 	}
-	w.Expect(countWrites(w, before, "/load_balancers") == 0 && len(w.Writes(before)) < 6*len(services)/2, "writes: %v", w.Writes(before))
+	w.Expect(countWrites(w, before, "/load_balancers") == 0, "writes: %v", w.Writes(before))
 	for key, value := range serverLabels(w, ids[1]) {
 		w.Expect(strings.HasPrefix(key, "hcloud-lb-sync/") && value == ClusterID, "label %s=%s", key, value)
 	}

@@ -42,7 +42,7 @@ func TestServiceLivesAndGoes(t *testing.T) {
 	w.Remove("classed")
 	w.Expect(len(w.Balancers()) == 0, "balancers left: %v", w.Balancers())
 	w.Eventually("the records to go", func() bool { return len(w.Records()) == 0 })
-	w.Expect(len(d.Lines(`"level":"warn"`)) == 0, "warnings: %v", d.Lines(`"level":"warn"`))
+	w.Expect(len(d.Warnings()) == 0, "warnings: %v", d.Warnings())
 	d.Stop()
 }
 
@@ -147,7 +147,7 @@ func TestNoChangeNoRequest(t *testing.T) {
 	ids := w.AddNodes("node", 3)
 	d := w.Start(noAudits)
 	w.AddService("web")
-	w.AwaitReady("web")
+	d.Await("AddressPublished")
 	requests, writes := len(w.Cloud.Requests()), w.Proxy.Writes("/services/")
 	for beat := range 30 {
 		w.Heartbeat("node-1", beat)

@@ -105,5 +105,5 @@ func TestExamplesDoWhatTheySay(t *testing.T) {
 	w.AwaitBalancer("lasting-address", "to last", func(b *cloud.Balancer) bool {
 		return b.IPv4 == "192.0.2.10" && b.Protected && b.Labels["team"] == "shop"
 	})
-	w.Expect(w.Balancer("growing").Targets[0].Selector != "" && len(d.Lines(warning)) == 0, "warnings: %v", d.Lines(warning))
+	w.Expect(w.Balancer("growing").Targets[0].Selector != "" && len(d.Warnings()) == 0, "warnings: %v", d.Warnings())
 }

@@ -47,7 +47,7 @@ func TestHetznerOutagesGiveOneLineAndHeal(t *testing.T) {
 			d := w.Start()
 			w.AwaitCondition("web", "Ready", no, reason)
 			d.Resyncs(6)
-			w.Expect(len(d.Lines(warning)) == 1 && len(d.Lines(warning, reason)) == 1, "warnings: %v", d.Lines(warning))
+			w.Expect(len(d.Warnings()) == 1 && len(d.Lines(warning, reason)) == 1, "warnings: %v", d.Warnings())
 			w.Expect(len(w.Cloud.Requests()) <= 6 && len(w.Writes(0)) == 0 && len(w.Service("web").Finalizers) == 0, "requests: %v", w.Cloud.Requests())
 			set(w, false)
 			w.AwaitReady("web")
@@ -61,7 +61,7 @@ func TestClosedHetznerPortGivesOneLine(t *testing.T) {
 	w.AddService("web")
 	d := w.Start("HCLOUD_ENDPOINT=http://127.0.0.1:1/v1")
 	d.Resyncs(4)
-	w.Expect(len(d.Lines(warning)) == 1 && len(d.Lines("HetznerUnreachable", "connection refused")) == 1, "warnings: %v", d.Lines(warning))
+	w.Expect(len(d.Warnings()) == 1 && len(d.Lines("HetznerUnreachable", "connection refused")) == 1, "warnings: %v", d.Warnings())
 	d.Stop()
 }
 
@@ -85,7 +85,7 @@ func TestKubernetesOutageGivesOneLineAndHeals(t *testing.T) {
 	before := len(w.Cloud.Requests())
 	ids = append(ids, w.AddNode("late"))
 	d.Resyncs(1)
-	w.Expect(len(d.Lines(warning)) == len(d.Lines("problem ended"))+1 && len(w.Writes(before)) == 0, "warnings: %v", d.Lines(warning))
+	w.Expect(len(d.Warnings()) == len(d.Lines("problem ended"))+1 && len(w.Writes(before)) == 0, "warnings: %v", d.Warnings())
 	w.Proxy.SetFault(noFault)
 	w.AwaitTargets("web", ids...)
 }
@@ -148,7 +148,7 @@ func TestTokenFileIsFollowed(t *testing.T) {
 	w.Cloud.SetToken("third")
 	mountToken(w, "third")
 	w.AwaitTargets("web", append(ids, w.AddNode("later"))...)
-	w.Expect(len(d.Lines(warning)) == 1 && len(w.Balancers()) == 1, "warnings: %v", d.Lines(warning))
+	w.Expect(len(d.Warnings()) == 1 && len(w.Balancers()) == 1, "warnings: %v", d.Warnings())
 }
 
 func TestTokenOfAnotherProjectCreatesNothing(t *testing.T) {

@@ -212,7 +212,7 @@ func TestPortWithoutAHealthyTargetIsTold(t *testing.T) {
 	w.AddService("web", Ports(80, 443), Local)
 	w.AwaitReady("web")
 	d.Resyncs(2)
-	w.Expect(len(d.Lines(warning)) == 0, "Nodes without pods are no problem: %v", d.Lines(warning))
+	w.Expect(len(d.Warnings()) == 0, "Nodes without pods are no problem: %v", d.Warnings())
 	before := len(w.Cloud.Requests())
 	broken(443)
 	w.AwaitCondition("web", "Ready", no, "NoHealthyTarget", "port 443", "layer4_timeout", "firewall")

@@ -29,7 +29,7 @@ func TestCrowdedEndpointsAreTold(t *testing.T) {
 	}
 	w.SetPods("served", "first", "second")
 	d.Await("problem ended", "EndpointsCrowded", w.Key("served"))
-	w.Expect(len(d.Lines(warning, "EndpointsCrowded")) == 2, "warnings: %v", d.Lines(warning))
+	w.Expect(len(d.Lines(warning, "EndpointsCrowded")) == 2, "warnings: %v", d.Warnings())
 	w.EditService("asked", Set("spread-"))
 	d.Await("problem ended", "EndpointsCrowded", w.Key("asked"))
 }

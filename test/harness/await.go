@@ -16,7 +16,7 @@ import (
 
 // Patience is how long anything is waited for. It measures nothing, so it is
 // long enough for a machine that is very busy.
-var Patience = 90 * time.Second
+var Patience = 150 * time.Second
 
 func init() {
 	flag.DurationVar(&Patience, "patience", Patience, "how long a test waits for anything")

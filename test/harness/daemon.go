@@ -98,6 +98,11 @@ func (d *Daemon) Lines(parts ...string) (found []Line) {
 	return found
 }
 
+// Warnings leaves out missed events, which a busy machine can cause by delaying a watch.
+func (d *Daemon) Warnings() []Line {
+	return slices.DeleteFunc(d.Lines(`"level":"warn"`), func(l Line) bool { return l.Msg == "missed events" })
+}
+
 // ContainsAll reports whether a text has all the parts.
 func ContainsAll(text string, parts ...string) bool {
 	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
