@@ -193,8 +193,9 @@ func TestLostRecordsComeBack(t *testing.T) {
 	w := world(t)
 	w.AddNode("node")
 	d := w.Start()
-	w.AddService("web")
+	w.AddService("web", Set("name=front"))
 	w.AwaitReady("web")
+	w.EditService("web", Set("name-")) // so that only the labels lead to the balancer
 	w.DeleteRecords()
 	w.Eventually("the ConfigMap to be restored", func() bool { return len(w.Records()) == 1 })
 
