@@ -68,8 +68,8 @@ type Servers struct {
 	index map[string][]int
 }
 
-// NewServers indexes servers by their addresses and names.
-func NewServers(all []*Server) Servers {
+// indexServers indexes servers by their addresses and names.
+func indexServers(all []*Server) Servers {
 	slices.SortFunc(all, func(a, b *Server) int { return int(a.ID - b.ID) })
 	servers := Servers{All: all, index: map[string][]int{}}
 	for i, server := range all {
@@ -123,7 +123,7 @@ func (s Servers) lookUp(key string) (found []*Server) {
 func (s Servers) with(server *Server) Servers {
 	i, ok := s.position(server.ID)
 	if !ok {
-		return NewServers(append(slices.Clone(s.All), server))
+		return indexServers(append(slices.Clone(s.All), server))
 	}
 	s.All = slices.Clone(s.All)
 	s.All[i] = server

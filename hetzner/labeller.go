@@ -185,7 +185,7 @@ func (l *labeller) write(ctx context.Context, id int64, server *Server, orders [
 	}
 	if server == nil {
 		l.servers.amend(func(s Servers) Servers {
-			return NewServers(without(s.All, func(other *Server) bool { return other.ID == id }))
+			return indexServers(without(s.All, func(other *Server) bool { return other.ID == id }))
 		})
 		if slices.ContainsFunc(wishes, func(w LabelWish) bool { return w.Carry }) {
 			return &Error{Kind: Refused, Code: "not_found", Message: "the server does not exist in this project"}

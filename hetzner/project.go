@@ -38,7 +38,7 @@ func newProject(api *hcloud.Client, token string, workers *background) *Project 
 	p.labeller = labeller{api: api, workers: workers, servers: &p.servers, orders: map[string]labelOrder{}}
 	p.servers.read = func(ctx context.Context) (Servers, error) {
 		all, err := api.Server.All(ctx)
-		return NewServers(mapEach(all, serverFrom)), err
+		return indexServers(mapEach(all, serverFrom)), err
 	}
 	p.networks.read = func(ctx context.Context) ([]Network, error) {
 		all, err := api.Network.All(ctx)

@@ -24,7 +24,7 @@ var slowCommands = []string{"create_load_balancer", "delete_load_balancer", "att
 // start runs an action, which locks b unless that is nil. Its effect comes when
 // it ends; if it fails, undo, unless nil, runs instead.
 func (c *call) start(command string, b *Balancer, effect, undo func()) *action {
-	a := &action{ID: c.NextID(), Command: command, Status: "running", Started: time.Now()}
+	a := &action{ID: c.nextID(), Command: command, Status: "running", Started: time.Now()}
 	c.actions[a.ID] = a
 	if b == nil {
 		b = &Balancer{}

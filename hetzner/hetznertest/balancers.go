@@ -66,7 +66,7 @@ func createBalancer(c *call) (int, reply, *apiError) {
 	if failure := cmp.Or(failure4, failure6, c.fill(b, request)); failure != nil {
 		return 0, reply{}, failure
 	}
-	b.ID = c.NextID()
+	b.ID = c.nextID()
 	c.Balancers = append(c.Balancers, b)
 	a := c.start("create_load_balancer", b, func() {
 		b.IPv4, b.IPv6, ipv4.Assignee, ipv6.Assignee = ipv4.IP, ipv6.IP, b.ID, b.ID

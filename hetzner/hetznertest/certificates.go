@@ -62,7 +62,7 @@ func createCertificate(c *call) (int, reply, *apiError) {
 	); failure != nil {
 		return 0, reply{}, failure
 	}
-	certificate := &Certificate{ID: c.NextID(), Name: request.Name, Created: time.Now(), Labels: request.Labels, Domains: request.Domains}
+	certificate := &Certificate{ID: c.nextID(), Name: request.Name, Created: time.Now(), Labels: request.Labels, Domains: request.Domains}
 	c.Certificates, c.issued = append(c.Certificates, certificate), append(c.issued, time.Now())
 	a := c.issue(certificate)
 	return 201, reply{Certificate: c.renderCertificate(certificate), Action: a}, nil

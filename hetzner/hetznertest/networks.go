@@ -45,7 +45,7 @@ func createNetwork(c *call) (int, reply, *apiError) {
 	if failure := decode(c.body, &request); failure != nil {
 		return 0, reply{}, failure
 	}
-	network := &Network{ID: c.NextID(), Name: request.Name, Subnets: request.Subnets}
+	network := &Network{ID: c.nextID(), Name: request.Name, Subnets: request.Subnets}
 	c.Networks = append(c.Networks, network)
 	return 201, reply{Network: c.renderNetwork(network)}, nil
 }

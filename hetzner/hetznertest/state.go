@@ -166,15 +166,15 @@ func find[T any](items []*T, matches func(*T) bool) *T {
 	return nil
 }
 
-// NextID returns an ID that nothing in the project has.
-func (s *State) NextID() int64 {
+// nextID returns an ID that nothing in the project has.
+func (s *State) nextID() int64 {
 	s.lastID++
 	return 1000 + s.lastID
 }
 
 // AddServer adds a server in fsn1 with a public address, and a private one in each network.
 func (s *State) AddServer(name string) *Server {
-	id := s.NextID()
+	id := s.nextID()
 	server := &Server{ID: id, Name: name, Location: "fsn1", IPv4: fmt.Sprintf("198.18.%d.%d", id/250, id%250+1), Private: map[int64]string{}}
 	for i, network := range s.Networks {
 		server.Private[network.ID] = fmt.Sprintf("10.%d.%d.%d", i, 100+id/250, id%250+1)
@@ -194,7 +194,7 @@ func (s *State) RemoveServer(id int64) {
 // AddNetwork adds the next of 10.n.0.0/16, in eu-central. It has the cloud
 // subnets 10.n.0.0/24 and 10.n.1.0/24, and the vSwitch subnet 10.n.2.0/24.
 func (s *State) AddNetwork(name string) *Network {
-	network := &Network{ID: s.NextID(), Name: name}
+	network := &Network{ID: s.nextID(), Name: name}
 	for third, kind := range []string{"cloud", "cloud", "vswitch"} {
 		network.Subnets = append(network.Subnets, Subnet{kind, fmt.Sprintf("10.%d.%d.0/24", len(s.Networks), third), "eu-central"})
 	}
@@ -204,7 +204,7 @@ func (s *State) AddNetwork(name string) *Network {
 
 // AddBalancer adds a finished, public lb11 in fsn1.
 func (s *State) AddBalancer(name string) *Balancer {
-	b := &Balancer{ID: s.NextID(), Name: name, Created: time.Now(), Labels: map[string]string{}, Type: "lb11", Location: "fsn1", Algorithm: "round_robin", Public: true}
+	b := &Balancer{ID: s.nextID(), Name: name, Created: time.Now(), Labels: map[string]string{}, Type: "lb11", Location: "fsn1", Algorithm: "round_robin", Public: true}
 	b.assignAddresses()
 	s.Balancers = append(s.Balancers, b)
 	return b
@@ -212,7 +212,7 @@ func (s *State) AddBalancer(name string) *Balancer {
 
 // AddCertificate adds an uploaded certificate.
 func (s *State) AddCertificate(name string) *Certificate {
-	c := &Certificate{ID: s.NextID(), Name: name, Created: time.Now(), Domains: []string{name + ".example"}}
+	c := &Certificate{ID: s.nextID(), Name: name, Created: time.Now(), Domains: []string{name + ".example"}}
 	s.Certificates = append(s.Certificates, c)
 	return c
 }

@@ -19,12 +19,12 @@ type Nodes struct {
 	byLabel map[string]map[string][]*Node // made for a key when a selector first asks
 }
 
-// CompareNodes orders Nodes by name.
-func CompareNodes(a, b *Node) int { return cmp.Compare(a.Name, b.Name) }
+// compareNodes orders Nodes by name.
+func compareNodes(a, b *Node) int { return cmp.Compare(a.Name, b.Name) }
 
 // NewNodes keeps the slice.
 func NewNodes(all []*Node) *Nodes {
-	slices.SortFunc(all, CompareNodes)
+	slices.SortFunc(all, compareNodes)
 	return &Nodes{All: all, byLabel: map[string]map[string][]*Node{}}
 }
 
@@ -40,7 +40,7 @@ func (n *Nodes) mayMatch(selector labels.Selector) []*Node {
 			for value := range requirement.Values() {
 				found = append(found, n.withLabel(requirement.Key())[value]...)
 			}
-			slices.SortFunc(found, CompareNodes)
+			slices.SortFunc(found, compareNodes)
 			return found
 		}
 	}

@@ -231,7 +231,7 @@ func (b *builder) reportSurplus(surplus []*Node, wanted int) {
 	}
 	t := b.Want.Type
 	why := cause{problem.TooManyTargets, fmt.Sprintf("an %s takes %d targets", t.Name, t.MaxTargets), b.growthRemedy(0, wanted) + "narrow " + config.Key("node-selector").Name()}
-	slices.SortFunc(surplus, CompareNodes)
+	slices.SortFunc(surplus, compareNodes)
 	for _, m := range b.active {
 		omitted := b.newOmissions(m)
 		for _, node := range surplus {

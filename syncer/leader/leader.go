@@ -26,8 +26,8 @@ const (
 	retryPeriod   = time.Second
 )
 
-// ErrLost means that the Lease could not be renewed in time.
-var ErrLost = errors.New("the Lease was not renewed in time, so another replica may be leading; the daemon stops, to be started again")
+// errLost means that the Lease could not be renewed in time.
+var errLost = errors.New("the Lease was not renewed in time, so another replica may be leading; the daemon stops, to be started again")
 
 // Fence knows until when this replica may act. Election alone does not stop a
 // process that was frozen, so every request asks the fence. The zero Fence is closed.
@@ -110,7 +110,7 @@ func Lead(ctx context.Context, client coordinationclient.LeasesGetter, namespace
 	<-stopped
 	fence.until.Store(nil)
 	if ctx.Err() == nil {
-		return ErrLost
+		return errLost
 	}
 	l.release(context.WithoutCancel(ctx))
 	return nil

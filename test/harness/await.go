@@ -133,8 +133,8 @@ func (w *World) AwaitTargets(service string, ids ...int64) {
 	})
 }
 
-// ListenPorts returns a balancer's ports, sorted.
-func ListenPorts(b *hetznertest.Balancer) (ports []int) {
+// listenPorts returns a balancer's ports, sorted.
+func listenPorts(b *hetznertest.Balancer) (ports []int) {
 	for _, service := range b.Services {
 		ports = append(ports, service.ListenPort)
 	}
@@ -145,7 +145,7 @@ func ListenPorts(b *hetznertest.Balancer) (ports []int) {
 // AwaitPorts waits until a balancer listens on exactly these ports.
 func (w *World) AwaitPorts(service string, ports ...int) *hetznertest.Balancer {
 	w.Helper()
-	return w.AwaitBalancer(service, fmt.Sprint("to listen on ", ports), func(b *hetznertest.Balancer) bool { return slices.Equal(ListenPorts(b), ports) })
+	return w.AwaitBalancer(service, fmt.Sprint("to listen on ", ports), func(b *hetznertest.Balancer) bool { return slices.Equal(listenPorts(b), ports) })
 }
 
 // Fewest returns a function that tells the fewest machines that the balancer has reached from now on.

@@ -51,22 +51,22 @@ type Cluster struct {
 	slots     int
 }
 
-// Build compiles the daemon into a folder, with the race detector if the caller has it.
-func Build(dir string) (string, error) {
+// build compiles the daemon into a folder, with the race detector if the caller has it.
+func build(dir string) (string, error) {
 	path, args := filepath.Join(dir, name), []string{"build", "-ldflags=-s -w"}
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
 	}
-	build := exec.Command("go", append(args, "-o", path, ".")...)
-	build.Dir = Root()
-	if output, err := build.CombinedOutput(); err != nil {
+	compile := exec.Command("go", append(args, "-o", path, ".")...)
+	compile.Dir = Root()
+	if output, err := compile.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the daemon: %w\n%s", err, output)
 	}
 	return path, nil
 }
 
-// StartCluster builds the daemon too, unless a binary is given.
-func StartCluster(binary string) (_ *Cluster, err error) {
+// startCluster builds the daemon too, unless a binary is given.
+func startCluster(binary string) (_ *Cluster, err error) {
 	c := &Cluster{Binary: binary}
 	if c.dir, err = os.MkdirTemp("", name+"-"); err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func StartCluster(binary string) (_ *Cluster, err error) {
 		}
 	}()
 	if binary == "" {
-		if c.Binary, err = Build(c.dir); err != nil {
+		if c.Binary, err = build(c.dir); err != nil {
 			return nil, err
 		}
 	}

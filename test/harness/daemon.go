@@ -18,12 +18,11 @@ import (
 
 // Line is one line of the daemon's log.
 type Line struct {
-	Level, Msg, Logger              string
+	Msg                             string
 	Service, Node                   string
 	Reason, Detail, Remedy          string
 	Action, Old, New, Trigger, HTTP string
-	Services, Ready, Paused         int
-	Unclassed, Backlog, Count       int
+	Backlog                         int
 	BacklogTime                     string `json:"backlog_time"`
 	// Text is the whole line.
 	Text string `json:"-"`

@@ -23,7 +23,7 @@ type T interface {
 
 // Main is a TestMain that gives the package's tests one cluster.
 func Main(m interface{ Run() int }, cluster **Cluster) {
-	started, err := StartCluster("")
+	started, err := startCluster("")
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -99,7 +99,7 @@ func (s *Script) Cleanup(cleanup func()) {
 // Private starts a cluster for one test or script.
 func Private(t T, binary string) *Cluster {
 	t.Helper()
-	cluster, err := StartCluster(binary)
+	cluster, err := startCluster(binary)
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
