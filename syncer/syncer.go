@@ -79,7 +79,7 @@ func (s *Syncer) Run(ctx context.Context) {
 		return
 	}
 	for key, known := range s.records.All() {
-		if known.Balancer.ID == 0 && known.Left.IsZero() {
+		if known.AwaitsCreation() {
 			s.memory.doubtCreation(key) // the last leader may have sent it
 		}
 	}

@@ -27,7 +27,8 @@ func (b *builder) describe(m *Member) {
 	if !b.exists && b.Group.Missing != 0 {
 		m.Ingress = []corev1.LoadBalancerIngress{} // the address is no longer ours
 	}
-	if !b.exists || b.Have.Unborn() {
+	// An address is published only once the record names its balancer.
+	if !b.exists || b.Have.Unborn() || m.Record.AwaitsCreation() && (b.Have.Busy || b.Paused) {
 		return
 	}
 	var live []hetzner.Listener

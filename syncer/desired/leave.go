@@ -40,7 +40,7 @@ func (b *builder) ending() (ending, string) {
 		return kept, verb + ", because it has parts that are not ours"
 	case s.Protect.Value || b.Have.Protected && !s.Protect.Stated():
 		return kept, verb + ", because it is protected"
-	case !slices.ContainsFunc(b.Members, func(m *Member) bool { return m.Service != nil }):
+	case !b.Group.Abandoned && !slices.ContainsFunc(b.Members, func(m *Member) bool { return m.Service != nil }):
 		return kept, verb + ", because its Service vanished"
 	}
 	return deleted, "deleted"

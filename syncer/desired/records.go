@@ -30,8 +30,8 @@ func (b *builder) writeRecord(m *Member) {
 	shared := b.next
 	shared.ID, shared.Origin, shared.Token, shared.Undo = b.Have.ID, b.Group.Origin, b.Project.Token, b.shared.Undo
 	shared.Labels, shared.ReverseDNS = sortedSet(shared.Labels), sortedSet(shared.ReverseDNS)
-	if !b.exists && len(b.active) == 0 {
-		shared = m.Record.Balancer // still the evidence that there was one
+	if !b.exists && len(b.active) == 0 || b.Group.Abandoned {
+		shared = m.Record.Balancer // still the evidence that there was one, or that nobody got it
 	}
 	next.Balancer = shared
 

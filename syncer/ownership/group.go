@@ -22,6 +22,8 @@ type Group struct {
 	Origin   record.Origin
 	// Missing is the ID of a recorded balancer that the snapshot lacks.
 	Missing int64
+	// Abandoned means that the only Service vanished while the balancer was being created for it.
+	Abandoned bool
 	// Refusal is why the only member has no balancer of ours.
 	Refusal *problem.Problem
 }
@@ -112,19 +114,11 @@ func (w World) around(me Member, b *hetzner.Balancer) Group {
 	for i, m := range group.Members {
 		group.Members[i].TakenOver = w.isTakenOver(m, b)
 	}
-	if w.isOrphan(group) {
+	group.Abandoned = len(group.Members) == 1 && isAbandoned(group.Members[0], b)
+	if !group.Abandoned && w.isOrphan(group) {
 		return Group{}
 	}
 	return admit(me, group, b.Name)
-}
-
-// isOrphan reports whether all of a created balancer's Services vanished. It is
-// then left exactly as it is.
-func (w World) isOrphan(g Group) bool {
-	return g.Origin == record.Created && g.Balancer.Labels[LabelRetained] == "" && !slices.ContainsFunc(g.Members, func(m Member) bool {
-		successor := w.Services[m.Key]
-		return m.Service != nil || successor != nil && Serves(w.Config, successor)
-	})
 }
 
 // admit drops the members that the owner does not share with.

@@ -6,9 +6,26 @@ import (
 	"slices"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
+
+// isOrphan reports whether all of a created balancer's Services vanished. It is
+// then left exactly as it is.
+func (w World) isOrphan(g Group) bool {
+	return g.Origin == record.Created && g.Balancer.Labels[LabelRetained] == "" && !slices.ContainsFunc(g.Members, func(m Member) bool {
+		successor := w.Services[m.Key]
+		return m.Service != nil || successor != nil && Serves(w.Config, successor)
+	})
+}
+
+// isAbandoned reports whether b was created for a Service that vanished before
+// it got the address. The API server lets a deletion that is under way pass a
+// finalizer added meanwhile, so this needs nobody's fault.
+func isAbandoned(m Member, b *hetzner.Balancer) bool {
+	return m.Service == nil && m.Record.AwaitsCreation() && b.Labels[LabelHCCM] == string(m.Record.UID)
+}
 
 // Orphans reports the balancers and certificates that carry this cluster's
 // label, have no Service and were not retained.
@@ -31,7 +48,7 @@ func (w World) Orphans() (orphans []problem.Problem) {
 		recordedElsewhere := w.Records[key].Balancer.ID != 0 && w.Records[key].Balancer.ID != b.ID
 		switch {
 		case b.Labels[LabelCluster] != w.Config.ClusterID:
-		case b.Labels[LabelRetained] != "" || inUse[b.ID]:
+		case b.Labels[LabelRetained] != "" || inUse[b.ID] || isAbandoned(w.member(key), b):
 			spokenFor[key] = true
 		case spokenFor[key] && !recordedElsewhere:
 		case b.Labels[LabelOrigin] == string(record.Adopted):

@@ -45,6 +45,9 @@ type Record struct {
 	Balancer Balancer  `json:"balancer,omitzero"`
 }
 
+// AwaitsCreation reports whether the record announces a balancer that it does not name yet.
+func (r Record) AwaitsCreation() bool { return r.Version != 0 && r.Balancer.ID == 0 && r.Left.IsZero() }
+
 // Balancer is the part of a Record that all Services on one balancer have alike.
 type Balancer struct {
 	// ID is 0 until the creation is known to have happened.

@@ -112,6 +112,39 @@ func TestOrphansAreToldAndKept(t *testing.T) {
 	d.Await("problem ended", "Orphan", "balancer")
 }
 
+// The API server lets a deletion that is under way pass a finalizer added meanwhile.
+func TestCreationIsTakenBackIfItsServiceVanishesMeanwhile(t *testing.T) {
+	for name, meanwhile := range map[string]func(*World, *Daemon){
+		"seen":   func(*World, *Daemon) {},
+		"unseen": func(w *World, _ *Daemon) { w.Proxy.SilenceWatches() },
+		"killed": func(_ *World, d *Daemon) { d.Kill() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world(t)
+			w.AddNode("node")
+			d, vanished := w.Start(), make(chan struct{})
+			w.Cloud.SetFault(func(r cloud.Request) (fault cloud.Fault) {
+				if r.IsWrite() && r.Path == "/load_balancers" {
+					fault.After = func() {
+						defer close(vanished)
+						meanwhile(w, d)
+						w.Vanish("web")
+					}
+				}
+				return fault
+			})
+			w.AddService("web")
+			w.Eventually("a creation", func() bool { return len(w.Writes(0)) > 0 })
+			if <-vanished; !d.Running() {
+				d = w.Start()
+			}
+			w.Eventually("the balancer and its record to go", func() bool { return len(w.Balancers())+len(w.Records()) == 0 })
+			d.Quiet()
+			w.Expect(len(w.Writes(0)) == 2 && len(d.Lines("Orphan")) == 0, "writes: %v", w.Writes(0))
+		})
+	}
+}
+
 func primaryIPs(w *World) (all []cloud.PrimaryIP) {
 	w.Cloud.View(func(s *cloud.State) {
 		for _, ip := range s.PrimaryIPs {
