@@ -13,26 +13,31 @@ import (
 	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
 )
 
+// side is where a write goes. Events are written beside the rest, in no fixed
+// order with it, and so are counted apart.
+type side string
+
+const toHetzner, toKubernetes, toEvents side = "hetzner", "kubernetes", "events"
+
+var faultsOf = map[side][]string{
+	toHetzner:    {"refused", "unavailable", "reply-lost", "action-fails", "killed"},
+	toKubernetes: {"unavailable", "reply-lost", "killed"},
+	toEvents:     {"unavailable", "reply-lost", "killed"},
+}
+
 // point is one way for one write to go wrong. The zero point is a clean run.
 type point struct {
-	kubernetes bool
-	write      int
-	fault      string
+	side  side
+	write int
+	fault string
 }
 
-var (
-	hetznerFaults    = []string{"refused", "unavailable", "reply-lost", "action-fails", "killed"}
-	kubernetesFaults = []string{"unavailable", "reply-lost", "killed"}
-)
-
-func (p point) String() string {
-	return fmt.Sprint(map[bool]string{true: "kubernetes", false: "hetzner"}[p.kubernetes], "-", p.write, "-", p.fault)
-}
+func (p point) String() string { return fmt.Sprint(p.side, "-", p.write, "-", p.fault) }
 
 // result is how a run ended, and how many writes it made to each side.
 type result struct {
-	outcome             string
-	hetzner, kubernetes int
+	outcome string
+	writes  map[side]int
 }
 
 // pointsPerScenario is the size of the sample that an ordinary run takes.
@@ -70,14 +75,11 @@ func TestFaultMatrix(t *testing.T) {
 }
 
 func (r result) points() (all []point) {
-	for write := range r.hetzner {
-		for _, fault := range hetznerFaults {
-			all = append(all, point{false, write + 1, fault})
-		}
-	}
-	for write := range r.kubernetes {
-		for _, fault := range kubernetesFaults {
-			all = append(all, point{true, write + 1, fault})
+	for _, to := range []side{toHetzner, toKubernetes, toEvents} {
+		for write := range r.writes[to] {
+			for _, fault := range faultsOf[to] {
+				all = append(all, point{to, write + 1, fault})
+			}
 		}
 	}
 	return all
@@ -106,10 +108,14 @@ func (s scenario) run(t *testing.T, options cloud.Options, p point, want string)
 	}
 	r.Eventually("reads to catch up", r.Cloud.CaughtUp)
 
-	var counts [2]atomic.Int64
-	inject := func(kubernetes bool, count *atomic.Int64) func(cloud.Request) cloud.Fault {
+	counts := map[side]*atomic.Int64{toHetzner: {}, toKubernetes: {}, toEvents: {}}
+	inject := func(api side) func(cloud.Request) cloud.Fault {
 		return func(request cloud.Request) cloud.Fault {
-			if !request.IsWrite() || strings.Contains(request.Path, "/events") || count.Add(1) != int64(p.write) || kubernetes != p.kubernetes {
+			to := api
+			if strings.Contains(request.Path, "/events") {
+				to = toEvents
+			}
+			if !request.IsWrite() || counts[to].Add(1) != int64(p.write) || to != p.side {
 				return cloud.Fault{}
 			}
 			return map[string]cloud.Fault{
@@ -119,8 +125,8 @@ func (s scenario) run(t *testing.T, options cloud.Options, p point, want string)
 			}[p.fault]
 		}
 	}
-	r.Cloud.SetFault(inject(false, &counts[0]))
-	r.Proxy.SetFault(inject(true, &counts[1]))
+	r.Cloud.SetFault(inject(toHetzner))
+	r.Proxy.SetFault(inject(toKubernetes))
 	r.revive()
 	if !s.cold {
 		s.act(r.World)
@@ -134,6 +140,9 @@ func (s scenario) run(t *testing.T, options cloud.Options, p point, want string)
 		return Unless(got == want, "it differs from the clean run:\n%s", cmp.Diff(want, got))
 	})
 	r.kill()
-	ended := result{got, int(counts[0].Load()), int(counts[1].Load())}
-	return ended, p.write <= map[bool]int{false: ended.hetzner, true: ended.kubernetes}[p.kubernetes]
+	ended := result{got, map[side]int{}}
+	for to, count := range counts {
+		ended.writes[to] = int(count.Load())
+	}
+	return ended, p.write <= ended.writes[p.side]
 }

@@ -62,7 +62,7 @@ func startTool(name string, args ...string) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return StartProcess(path, nil, args...)
+	return StartProcess(path, []string{"GOGC=300"}, args...) // the tests run short of CPU, not of memory
 }
 
 func (p *Process) Write(data []byte) (int, error) {
