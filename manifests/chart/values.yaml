@@ -16,7 +16,7 @@ singleNode: false
 # Grant the right to evict pods, for Services annotated hcloud-lb-sync/spread: evict.
 evict: false
 
-# More variables, by name: see docs/variables.md.
+# More variables, by name: see docs/variables.md. Each is a plain value or, as in HCCM's chart, has `value` or `valueFrom`.
 env: {}
 
 resources:

@@ -1,4 +1,4 @@
-# A balancer on a Primary IP of yours. It outlives its Service, and so is never an orphan.
+# A balancer on a Primary IP of yours. It outlives its Service.
 apiVersion: v1
 kind: Service
 metadata:

@@ -49,8 +49,10 @@ func TestKustomizeAndHelmAgree(t *testing.T) {
 		diff := cmp.Diff(objectsIn(w, helm(w, "kube-system", values...)), objects)
 		w.Expect(diff == "" && len(objects) >= 6, "%s differs from the chart; run make generate:\n%s", path, diff)
 	}
-	rendered := helm(w, "kube-system", "--set-json=env={\"HCLOUD_NETWORK\":1234567,\"LBSYNC_DRY_RUN\":true}")
-	w.Expect(ContainsAll(rendered, `value: "1234567"`, `value: "true"`), "variables are mangled:\n%s", rendered)
+	rendered := helm(w, "kube-system", `--set-json=env={"HCLOUD_NETWORK":1234567,"LBSYNC_DRY_RUN":true,"LBSYNC_CLUSTER_ID":{"valueFrom":{"secretKeyRef":{"name":"ids","key":"cluster"}}}}`)
+	_, err := w.Kubectl(rendered, "apply", "--dry-run=server", "-f-")
+	w.Must(err)
+	w.Expect(ContainsAll(rendered, `value: "1234567"`, `value: "true"`, " secretKeyRef:\n"), "variables are mangled:\n%s", rendered)
 }
 
 func TestPodMeetsTheRestrictedProfile(t *testing.T) {

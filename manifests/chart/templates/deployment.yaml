@@ -52,8 +52,12 @@ spec:
             {{- $shipped := dict "HCLOUD_TOKEN_FILE" "/etc/hcloud/token" "LBSYNC_CLAIM_UNCLASSED" .Values.claimUnclassed }}
             {{- range $name, $value := mergeOverwrite $shipped .Values.env }}
             - name: {{ $name }}
+              {{- if kindIs "map" $value }}
+              {{- toYaml $value | nindent 14 }}
+              {{- else }}
               {{- /* A bare number in values.yaml is a float, and a network's ID must not become 1.234567e+06. */}}
               value: {{ if kindIs "string" $value }}{{ quote $value }}{{ else }}{{ toJson $value | quote }}{{ end }}
+              {{- end }}
             {{- end }}
           ports:
             - {name: http, containerPort: 8234}
