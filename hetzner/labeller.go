@@ -41,6 +41,7 @@ type labeller struct {
 	mu      sync.Mutex
 	orders  map[string]labelOrder
 	asked   map[int64]time.Time // when each server was first wished for
+	writing map[int64][]labelOrder
 	running bool
 }
 
@@ -102,7 +103,8 @@ func (l *labeller) writeAll(ctx context.Context, ids []int64) {
 	known := l.servers.get().Items
 	ids = slices.DeleteFunc(ids, func(id int64) bool { return l.dropIfGranted(id, known.ByID(id)) })
 	var listErr error
-	if len(ids) > len(known.All)/pageSize+1 {
+	listingIsCheaper := len(ids) > len(known.All)/pageSize+1
+	if listingIsCheaper {
 		listErr = l.servers.refreshLocked(ctx, time.Now())
 	}
 	var writers sync.WaitGroup
@@ -114,12 +116,13 @@ func (l *labeller) writeAll(ctx context.Context, ids []int64) {
 			var server *Server
 			err := listErr
 			if err == nil {
-				server, err = l.read(ctx, id, len(ids) > len(known.All)/pageSize+1)
+				server, err = l.read(ctx, id, listingIsCheaper)
 			}
-			orders := l.take(id)
+			orders := l.begin(id)
 			if err == nil {
 				err = l.write(ctx, id, server, orders)
 			}
+			l.end(id)
 			for _, order := range orders {
 				for _, wish := range order.wishes {
 					order.done(wish, classify(err))
@@ -145,10 +148,36 @@ func (l *labeller) dropIfGranted(id int64, server *Server) bool {
 	return true
 }
 
-func (l *labeller) take(id int64) []labelOrder {
+// begin returns the wishes for a server, which can then no longer be withdrawn.
+func (l *labeller) begin(id int64) []labelOrder {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.takeLocked(id)
+	l.writing[id] = l.takeLocked(id)
+	return l.writing[id]
+}
+
+func (l *labeller) end(id int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.writing, id)
+}
+
+// coming returns the labels that some server may be about to get.
+func (l *labeller) coming() map[string]bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	orders, labels := slices.Collect(maps.Values(l.orders)), map[string]bool{}
+	for _, begun := range l.writing {
+		orders = append(orders, begun...)
+	}
+	for _, order := range orders {
+		for _, wish := range order.wishes {
+			if wish.Carry {
+				labels[wish.Target.Via] = true
+			}
+		}
+	}
+	return labels
 }
 
 // takeLocked removes and returns every owner's wishes for one server.

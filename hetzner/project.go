@@ -35,7 +35,7 @@ func newProject(api *hcloud.Client, token string, workers *background) *Project 
 		inventory: inventory{entries: map[int64]*entry{}},
 		poller:    poller{api: api, workers: workers, watches: map[int64]*watch{}, added: make(chan struct{}, 1)},
 	}
-	p.labeller = labeller{api: api, workers: workers, servers: &p.servers, orders: map[string]labelOrder{}}
+	p.labeller = labeller{api: api, workers: workers, servers: &p.servers, orders: map[string]labelOrder{}, writing: map[int64][]labelOrder{}}
 	p.servers.read = func(ctx context.Context) (Servers, error) {
 		all, err := api.Server.All(ctx)
 		return indexServers(mapEach(all, serverFrom)), err
@@ -57,7 +57,9 @@ type Snapshot struct {
 	Token     string
 	Balancers Listed[[]*Balancer]
 	// Gone lists the balancers that Hetzner has said do not exist.
-	Gone         []int64
+	Gone []int64
+	// ComingLabels, as "key=value", may yet reach a server that Servers shows without them.
+	ComingLabels map[string]bool
 	Servers      Listed[Servers]
 	Networks     Listed[[]Network]
 	Certificates Listed[[]Certificate]
@@ -75,7 +77,8 @@ func (s *Snapshot) Balancer(id int64) *Balancer {
 
 // Snapshot sends no request.
 func (p *Project) Snapshot() Snapshot {
-	s := Snapshot{Token: p.token, Servers: p.servers.get(), Networks: p.networks.get(), Certificates: p.certificates.get()}
+	coming := p.labeller.coming() // first, so that a label is in this or in Servers
+	s := Snapshot{Token: p.token, ComingLabels: coming, Servers: p.servers.get(), Networks: p.networks.get(), Certificates: p.certificates.get()}
 	s.Balancers, s.Gone = p.inventory.view()
 	p.mu.Lock()
 	defer p.mu.Unlock()

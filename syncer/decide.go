@@ -84,13 +84,33 @@ func (s *Syncer) decideFor(world ownership.World, group ownership.Group, now tim
 		}
 	}
 	if !explain && !s.config.DryRun {
-		s.awaitReadiness(d, memory.ChangedAt, now)
+		d.distrustReadsBefore(s.startedAt.Add(hetzner.ReadLag), now)
+		d.awaitReadiness(memory.ChangedAt, now)
 	}
 	return d
 }
 
-// awaitReadiness holds the first step back until its backoff is over and the read that it rests on can be trusted.
-func (s *Syncer) awaitReadiness(d *decision, changedAt, now time.Time) {
+// distrustReadsBefore lets nothing be removed or forgotten on the word of our
+// first reads, which may not show the last leader's last writes.
+func (d *decision) distrustReadsBefore(trusted, now time.Time) {
+	if d.Have.ID == 0 || !d.Have.ReadAt.Before(trusted) {
+		return
+	}
+	step, ok := d.next()
+	forgets := func(m *desired.Member) bool { return m.Role == ownership.Leaving || m.Next.Forgets(m.Record) }
+	if (!ok || !step.TakesAway()) && !slices.ContainsFunc(d.Members, forgets) {
+		return
+	}
+	d.Have.Stale = true
+	if now.Before(trusted) {
+		d.WakeAt(trusted)
+	} else {
+		d.Needs.Balancer = latest(d.Needs.Balancer, trusted)
+	}
+}
+
+// awaitReadiness holds the first step back until its backoff is over and the read that it rests on is fresh.
+func (d *decision) awaitReadiness(changedAt, now time.Time) {
 	step, ok := d.next()
 	if !ok {
 		return
@@ -98,10 +118,6 @@ func (s *Syncer) awaitReadiness(d *decision, changedAt, now time.Time) {
 	var readAfter time.Time
 	if step.Fresh {
 		readAfter = latest(now.Add(-freshFor), changedAt)
-	}
-	if step.TakesAway() && d.Have.ID != 0 {
-		// Our first reads may not show the last leader's last write.
-		readAfter = latest(readAfter, s.startedAt.Add(hetzner.ReadLag))
 	}
 	if readyAt := latest(readAfter, d.attempts[step.ID()].retryAt); readyAt.After(now) {
 		d.waiting = true

@@ -91,8 +91,8 @@ func (s *Syncer) NodeChanged(before, after *corev1.Node) {
 	if was == nil && is == nil || sameTraits && maps.Equal(was.Labels, is.Labels) {
 		return
 	}
-	if replaced := s.nodes.changed(was, is); replaced != nil && s.running.Load() {
-		s.journal.Log(report.Subject{}).Info("node replaced", zap.String("node", is.Name), zap.String("old", string(replaced.UID)), zap.String("new", string(is.UID)))
+	if replaced := s.nodes.changed(was, is); replaced != "" && s.running.Load() {
+		s.journal.Log(report.Subject{}).Info("node replaced", zap.String("node", is.Name), zap.String("old", string(replaced)), zap.String("new", string(is.UID)))
 	}
 	if !s.running.Load() {
 		return
@@ -122,18 +122,25 @@ func projectIfAny(node *corev1.Node) *desired.Node {
 
 // EndpointSliceChanged queues a served Service whose pods have changed Nodes or state.
 func (s *Syncer) EndpointSliceChanged(before, after *discoveryv1.EndpointSlice) {
-	if !s.running.Load() {
+	if !s.running.Load() || before == nil && after == nil {
 		return
 	}
 	moved := before != nil && after != nil && !maps.Equal(before.Labels, after.Labels)
-	for _, slice := range []*discoveryv1.EndpointSlice{before, after} {
-		if slice == nil {
-			continue
-		}
-		key := slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]
+	for _, key := range slices.Compact([]string{serviceOf(cmp.Or(before, after)), serviceOf(cmp.Or(after, before))}) {
 		if service := s.cluster.Service(key); service != nil && ownership.Serves(s.config, service) &&
-			(moved || !maps.Equal(desired.ProjectPods(before), desired.ProjectPods(after))) {
+			(moved || !maps.Equal(podsIn(before), podsIn(after))) {
 			s.enqueue(key, queue.Change, "endpoints")
 		}
 	}
+}
+
+func serviceOf(slice *discoveryv1.EndpointSlice) (key string) {
+	return slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]
+}
+
+func podsIn(slice *discoveryv1.EndpointSlice) desired.Pods {
+	if slice == nil {
+		return nil
+	}
+	return desired.ProjectPods(slice)
 }

@@ -61,7 +61,7 @@ func (s *Syncer) noteOutcome(ctx context.Context, key string, err error) {
 	if s.journal.ClusterIsDown() || outage == nil && (passing || failures <= quietFailures) {
 		return
 	}
-	about.Service = s.world(nil).Services[key]
+	about.Service = s.currentRoster().Services[key]
 	p := problem.Problem{
 		Reason: problem.SyncFailed, Message: err.Error(),
 		Remedy: "it is tried again by itself; if it lasts, check the daemon's rights, and what else is changing the balancer",

@@ -1,26 +1,30 @@
 package syncer
 
 import (
-	"cmp"
 	"maps"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
 )
+
+// replacedWithin is how long after its deletion a Node of the same name is logged as its replacement.
+const replacedWithin = 15 * time.Minute
 
 // nodeCache projects the Nodes once for all Services.
 type nodeCache struct {
 	mu      sync.Mutex
 	current bool
 	nodes   *desired.Nodes
-	// departed remembers deleted Nodes for a while, to recognise their replacements.
+	// departed remembers deleted Nodes, to recognise their replacements.
 	departed map[string]departure
 }
 
 type departure struct {
-	node *desired.Node
-	at   time.Time
+	uid types.UID
+	at  time.Time
 }
 
 func (c *nodeCache) all(cluster Cluster) *desired.Nodes {
@@ -48,8 +52,8 @@ func (c *nodeCache) all(cluster Cluster) *desired.Nodes {
 	return c.nodes
 }
 
-// changed outdates the projection. It returns the Node that is replaced by one of the same name, if any.
-func (c *nodeCache) changed(was, is *desired.Node) (replaced *desired.Node) {
+// changed outdates the projection. It returns the UID of the Node that is replaced by one of the same name, if any.
+func (c *nodeCache) changed(was, is *desired.Node) (replaced types.UID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.current = false
@@ -57,15 +61,17 @@ func (c *nodeCache) changed(was, is *desired.Node) (replaced *desired.Node) {
 		if c.departed == nil {
 			c.departed = map[string]departure{}
 		}
-		c.departed[was.Name] = departure{was, time.Now()}
-		return nil
+		c.departed[was.Name] = departure{was.UID, time.Now()}
+		return ""
 	}
-	was = cmp.Or(was, c.departed[is.Name].node)
+	if replaced = c.departed[is.Name].uid; was != nil {
+		replaced = was.UID
+	}
 	delete(c.departed, is.Name)
-	if was == nil || was.UID == is.UID {
-		return nil
+	if replaced == is.UID {
+		return ""
 	}
-	return was
+	return replaced
 }
 
 // refresh makes the next pass project anew, so that not even this depends on events.
@@ -73,5 +79,5 @@ func (c *nodeCache) refresh() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.current = false
-	maps.DeleteFunc(c.departed, func(_ string, d departure) bool { return time.Since(d.at) > time.Hour })
+	maps.DeleteFunc(c.departed, func(_ string, d departure) bool { return time.Since(d.at) > replacedWithin })
 }

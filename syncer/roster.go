@@ -21,6 +21,10 @@ type rosterCache struct {
 
 // world gathers what ownership is decided from.
 func (s *Syncer) world(snapshot *hetzner.Snapshot) ownership.World {
+	return ownership.World{Config: s.config, Roster: s.currentRoster(), Project: snapshot}
+}
+
+func (s *Syncer) currentRoster() *ownership.Roster {
 	c := &s.roster
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -28,7 +32,7 @@ func (s *Syncer) world(snapshot *hetzner.Snapshot) ownership.World {
 	if changes := c.events.Load() + s.records.Changes() + s.services.Changes(); c.roster == nil || changes != c.changes {
 		c.roster, c.changes = s.newRoster(), changes
 	}
-	return ownership.World{Config: s.config, Roster: c.roster, Project: snapshot}
+	return c.roster
 }
 
 func (s *Syncer) newRoster() *ownership.Roster {

@@ -78,10 +78,8 @@ func (s *Syncer) Run(ctx context.Context) {
 	if !Persist(ctx, s.journal, "records", s.records.Load) {
 		return
 	}
-	for key, known := range s.records.All() {
-		if known.AwaitsCreation() {
-			s.memory.doubtCreation(key) // the last leader may have sent it
-		}
+	for key := range s.records.All() {
+		s.memory.doubtCreation(key) // the last leader may have sent it a moment ago
 	}
 	s.startedAt = time.Now()
 	s.running.Store(true)

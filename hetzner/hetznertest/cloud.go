@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -83,6 +84,7 @@ type Cloud struct {
 	requests     []Request
 	fault        func(Request) Fault
 	observe      func(*State)
+	gate         atomic.Pointer[func(Request)]
 }
 
 // New returns an empty project.
@@ -117,6 +119,9 @@ func (c *Cloud) Observe(observe func(*State)) { c.Edit(func(*State) { c.observe 
 
 // SetFault asks a function about every request. It must not call the Cloud.
 func (c *Cloud) SetFault(fault func(Request) Fault) { c.View(func(*State) { c.fault = fault }) }
+
+// SetGate calls a function before every request arrives, which delays it by not returning.
+func (c *Cloud) SetGate(gate func(Request)) { c.gate.Store(&gate) }
 
 // SetToken revokes the project's read and write token and issues another.
 func (c *Cloud) SetToken(token string) { c.View(func(*State) { c.token = token }) }
@@ -206,8 +211,12 @@ func (c *Cloud) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.routes.Ser
 func (c *Cloud) route(pattern string, handle handler) {
 	c.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // a broken body fails as bad JSON
+		request := Request{Method: r.Method, Path: strings.TrimPrefix(r.URL.Path, "/v1"), Body: string(body)}
+		if gate := c.gate.Load(); gate != nil {
+			(*gate)(request)
+		}
 		time.Sleep(c.options.Latency / 2)
-		status, answer, fault := c.answer(w.Header(), &call{Cloud: c, request: r, body: body}, handle)
+		status, answer, fault := c.answer(w.Header(), &call{Cloud: c, request: r, body: body}, request, handle)
 		if fault.After != nil {
 			fault.After()
 		}
@@ -223,10 +232,10 @@ func (c *Cloud) route(pattern string, handle handler) {
 	})
 }
 
-func (c *Cloud) answer(header http.Header, call *call, handle handler) (int, []byte, Fault) {
+func (c *Cloud) answer(header http.Header, call *call, request Request, handle handler) (int, []byte, Fault) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	request := Request{Method: call.request.Method, Path: strings.TrimPrefix(call.request.URL.Path, "/v1"), Body: string(call.body), At: time.Now()}
+	request.At = time.Now()
 	header.Set("X-Correlation-Id", strconv.Itoa(len(c.requests)))
 	var answer reply
 	failure := c.admit(header, call, request)

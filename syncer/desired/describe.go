@@ -21,7 +21,7 @@ func (b *builder) describe(m *Member) {
 	if m.Role != ownership.Active {
 		return
 	}
-	if len(b.Want.Targets) == 0 && !m.hasNodeProblem() {
+	if !reachesSomething(&b.Want) && !m.hasNodeProblem() {
 		m.report(b.noTargets(m))
 	}
 	if !b.exists && b.Group.Missing != 0 {
@@ -40,16 +40,17 @@ func (b *builder) describe(m *Member) {
 	if len(live) > 0 || len(m.Service.Status.LoadBalancer.Ingress) > 0 {
 		m.Ingress = b.ingress(m, live)
 	}
-	m.Serving = len(live) > 0 && b.reachesSomething()
+	m.Serving = len(live) > 0 && reachesSomething(&b.Have)
 	b.checkHealth(m, live)
 }
 
-func (b *builder) reachesSomething() bool {
-	return slices.ContainsFunc(b.Have.Targets, func(t hetzner.Target) bool {
+// reachesSomething goes by the labelled servers for our own selectors, whose matches may be outdated.
+func reachesSomething(balancer *hetzner.Balancer) bool {
+	return slices.ContainsFunc(balancer.Targets, func(t hetzner.Target) bool {
 		if t.Selector != "" {
-			return !isOurSelector(t) && len(b.Have.Matches[t.Selector]) > 0
+			return !isOurSelector(t) && len(balancer.Matches[t.Selector]) > 0
 		}
-		return t.Via == "" || slices.Contains(b.Have.Targets, hetzner.Target{Selector: t.Via, Private: t.Private})
+		return balancer.Reaches(t)
 	})
 }
 

@@ -138,6 +138,9 @@ type builder struct {
 	liveMachines map[hetzner.Target]hetzner.Target
 	liveServers  map[int64]bool
 	hasIPTargets bool
+	// The live targets are either ours or foreign.
+	ourTargets, foreignTargets []hetzner.Target
+
 	ends         ending
 	label        hetzner.Target // the selector, in label mode
 	certificates map[int64]bool // wanted ones, usable or not
@@ -157,11 +160,16 @@ func Build(in Input) *Result {
 		return &b.Result
 	}
 	b.readSettings()
+	for _, m := range b.active {
+		b.selectNodes(m)
+	}
+	b.splitTargets()
 	if len(b.active) > 0 {
 		b.serve()
 	} else {
 		b.leave()
 	}
+	b.awaitUnwantedLabels()
 	b.applyBrake()
 	b.cleanCertificates()
 	for _, m := range b.Members {
@@ -173,9 +181,6 @@ func Build(in Input) *Result {
 
 func (b *builder) serve() {
 	b.Fate = Serve
-	for _, m := range b.active {
-		b.selectNodes(m)
-	}
 	b.choosePlace()
 	b.chooseNetwork()
 	listeners := b.wantedListeners()
@@ -205,33 +210,4 @@ func (r *Result) WakeAt(at time.Time) {
 	if !at.IsZero() && (r.Wake.IsZero() || at.Before(r.Wake)) {
 		r.Wake = at
 	}
-}
-
-func need(current *time.Time, notBefore time.Time) {
-	if notBefore.After(*current) {
-		*current = notBefore
-	}
-}
-
-// routine is how new a listing has to be that shows what was looked for.
-func (b *builder) routine() time.Time { return RoutineAge(b.Config, b.Now) }
-
-// RoutineAge is how new networks and certificates have to be without a reason for doubt.
-func RoutineAge(c *config.Config, now time.Time) time.Time { return now.Add(-60 * c.ResyncInterval) }
-
-// doubt is how new a listing has to be to be believed that something is amiss.
-// The longer that has stood, the less often it is checked.
-func (b *builder) doubt() time.Time {
-	interval := b.Config.ResyncInterval
-	at := b.Now.Add(-min(max(b.Now.Sub(b.Memory.ChangedAt)/4, interval), 10*interval))
-	need(&at, b.Memory.ChangedAt)
-	return at
-}
-
-// await polls for something that Hetzner began at a given time, ever more slowly.
-func (b *builder) await(listing *time.Time, began time.Time) {
-	const least = 2 * time.Second
-	pause := max(min(b.Now.Sub(began)/4, b.Config.ResyncInterval), least)
-	need(listing, b.Now.Add(-pause*3/4))
-	b.WakeAt(b.Now.Add(pause))
 }

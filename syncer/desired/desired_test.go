@@ -100,6 +100,21 @@ func TestUsableNodesAreFoundBehindThousandsOfOthers(t *testing.T) {
 	}
 }
 
+func TestLabelledServersCountOnceAgainstTheType(t *testing.T) {
+	in := input(t, nil)
+	const label = "hcloud-lb-sync/lb-1"
+	b := in.Group.Balancer
+	b.Targets, b.Matches = []hetzner.Target{{Selector: label + "=ours"}}, map[string][]int64{}
+	for id := range int64(20) {
+		b.Matches[label+"=ours"] = append(b.Matches[label+"=ours"], id+1)
+		in.Project.Servers.Items.All = append(in.Project.Servers.Items.All, &hetzner.Server{ID: id + 1, Labels: map[string]string{label: "ours"}})
+	}
+	in.Services[key].Annotations = map[string]string{"hcloud-lb-sync/targets": "none", "hcloud-lb-sync/max-type": "lb31"}
+	if want := Build(in).Want; want.Type.Name != "lb11" || want.Reach() != 20 {
+		t.Errorf("20 servers count as %d, and ask for an %s", want.Reach(), want.Type.Name)
+	}
+}
+
 func TestFingerprintFollowsOnlyWhatIsAskedOfHetzner(t *testing.T) {
 	base := Build(input(t, []*Node{node(1), node(2)}, 1, 2)).Fingerprint()
 	if Build(input(t, []*Node{node(1), node(2)}, 2)).Fingerprint() != base {

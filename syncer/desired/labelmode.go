@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -61,6 +62,17 @@ func (b *builder) observeLabelledServers() {
 	b.Have.Targets = sortedTargets(targets)
 }
 
+// awaitUnwantedLabels lets label writes that are under way land before their
+// label is cleaned up and forgotten. They can wait long for the budget.
+func (b *builder) awaitUnwantedLabels() {
+	for _, private := range []bool{false, true} {
+		if selector := b.selector(b.shared.ServerLabel, private); selector != b.label && b.Project.ComingLabels[selector.Selector] {
+			b.Have.Busy = true
+			b.WakeAt(b.Now.Add(time.Second))
+		}
+	}
+}
+
 // serverLabel returns the label that makes servers targets, or "" in server mode.
 func (b *builder) serverLabel() string {
 	live := slices.IndexFunc(b.Have.Targets, isOurSelector)
@@ -90,7 +102,7 @@ func (b *builder) selectorsFor(targets []hetzner.Target) (selectors []hetzner.Ta
 	}
 	add(b.label)
 	for _, target := range targets {
-		add(hetzner.Target{Selector: target.Via, Private: target.Private})
+		add(target.ViaSelector())
 	}
 	return selectors
 }

@@ -28,7 +28,6 @@ func (b *builder) ending() (ending, string) {
 		kept = handedBack
 	}
 	verb := map[ending]string{retained: "kept with its addresses and without our listeners", handedBack: "handed back without our ports, targets and labels"}[kept]
-	_, foreignTargets := b.splitTargets()
 	switch {
 	case s.OnDelete.Invalid || s.Protect.Invalid:
 		return kept, verb + ", because an annotation about its deletion is invalid"
@@ -36,7 +35,7 @@ func (b *builder) ending() (ending, string) {
 		return kept, verb + ", because on-delete is retain"
 	case b.adopted && s.OnDelete.Value != config.Delete:
 		return kept, verb + ", because it was adopted"
-	case b.adopted && len(foreignTargets)+len(b.keptListeners()) > 0:
+	case b.adopted && len(b.foreignTargets)+len(b.keptListeners()) > 0:
 		return kept, verb + ", because it has parts that are not ours"
 	case s.Protect.Value || b.Have.Protected && !s.Protect.Stated():
 		return kept, verb + ", because it is protected"
@@ -72,7 +71,7 @@ func (b *builder) leave() {
 		b.Want.Labels[ownership.LabelOrigin], b.Want.Labels[ownership.LabelRetained] = string(b.Group.Origin), "true"
 		b.dropHCCMLabel()
 	case handedBack:
-		_, b.Want.Targets = b.splitTargets()
+		b.Want.Targets = b.foreignTargets
 		b.chooseReverseDNS(&b.Want.IPv4, config.Setting[string]{})
 		b.chooseReverseDNS(&b.Want.IPv6, config.Setting[string]{})
 		b.chooseLabels(config.Setting[map[string]string]{})
@@ -85,5 +84,5 @@ func (b *builder) leave() {
 	}
 }
 
-// dropHCCMLabel removes a UID that is about to be nobody's, and would make the balancer look like another cluster's.
+// dropHCCMLabel matters because a UID that is nobody's makes the balancer look like another cluster's.
 func (b *builder) dropHCCMLabel() { delete(b.Want.Labels, ownership.LabelHCCM) }

@@ -30,7 +30,7 @@ func (b *builder) targetFor(node *Node, label string) (hetzner.Target, cause) {
 		return b.dedicatedTarget(node)
 	}
 	if b.hasIPTargets {
-		if live, ok := b.liveTarget(node); ok && live.IP != "" && NeedsNetwork(live) == b.private {
+		if live, ok := b.liveTarget(node); ok && live.IP != "" && live.NeedsNetwork() == b.private {
 			return live, cause{} // as robotlb left it
 		}
 	}

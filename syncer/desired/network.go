@@ -106,7 +106,7 @@ func (b *builder) objectionTo(network hetzner.Network, wish hetzner.Attachment) 
 	var lost []string
 	for _, m := range b.active {
 		for _, node := range m.chosen {
-			if target, ok := b.liveTarget(node); ok && b.private && NeedsNetwork(target) && !reaches(network, target) {
+			if target, ok := b.liveTarget(node); ok && b.private && target.NeedsNetwork() && !reaches(network, target) {
 				lost = append(lost, node.Name)
 			}
 		}
@@ -130,4 +130,24 @@ func (b *builder) isTaken(wish hetzner.Attachment) bool {
 	need(&b.Needs.Servers, b.doubt())
 	return slices.ContainsFunc(b.Project.Balancers.Items, func(other *hetzner.Balancer) bool { return other.Attachment == wish }) ||
 		slices.ContainsFunc(b.Project.Servers.Items.All, func(s *hetzner.Server) bool { return slices.Contains(s.Private, wish) })
+}
+
+// livePrivate reports how most of the live targets are reached, if there are any.
+func (b *builder) livePrivate() (private, known bool) {
+	balance := 0
+	for _, target := range b.Have.Targets {
+		weight := 1
+		if target.IP == "" {
+			weight = 1000 // a dedicated server may have only one kind of address, so servers tell more
+		}
+		if target.Selector != "" && !isOurSelector(target) {
+			continue
+		}
+		if known = true; target.NeedsNetwork() {
+			balance += weight
+		} else {
+			balance -= weight
+		}
+	}
+	return balance > 0, known
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -118,33 +117,4 @@ func (n *Node) serversIn(servers hetzner.Servers) []*hetzner.Server {
 // isIn reports whether the Node proves that servers are those of the cluster's project.
 func (n *Node) isIn(servers hetzner.Servers) bool {
 	return servers.ByID(n.Server) != nil || len(servers.ByAddress(n.PublicIP)) > 0
-}
-
-// Pods says, by Node name, what a Service's endpoints there are doing.
-type Pods map[string]Presence
-
-// Presence sums up the endpoints on one Node.
-type Presence struct {
-	// Present is true from a pod's start until it has stopped serving for good,
-	// so that a pod which keeps crashing changes nothing.
-	Present bool
-	Serving bool
-}
-
-// ProjectPods reduces EndpointSlices to what Build reads.
-func ProjectPods(all ...*discoveryv1.EndpointSlice) Pods {
-	pods := Pods{}
-	for _, slice := range all {
-		if slice == nil {
-			continue
-		}
-		for _, endpoint := range slice.Endpoints {
-			c := endpoint.Conditions
-			serving := *cmp.Or(c.Serving, c.Ready, new(true))
-			if endpoint.NodeName != nil && (serving || c.Terminating == nil || !*c.Terminating) {
-				pods[*endpoint.NodeName] = Presence{Present: true, Serving: serving || pods[*endpoint.NodeName].Serving}
-			}
-		}
-	}
-	return pods
 }

@@ -2,7 +2,6 @@ package desired
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -10,7 +9,6 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
@@ -144,53 +142,4 @@ func (m *Member) reportIgnoredHTTPSettings() {
 			Remedy:  "set " + config.Key("protocol").Name() + " to http or https, or remove them",
 		})
 	}
-}
-
-// restrictsSources reports whether the Service asks for a filter that Hetzner does not have.
-func (m *Member) restrictsSources() bool {
-	ranges := m.Service.Spec.LoadBalancerSourceRanges
-	if text := strings.TrimSpace(m.Service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]); len(ranges) == 0 && text != "" {
-		ranges = strings.Split(text, ",")
-	}
-	return len(ranges) > 0 && !m.settings.IgnoreSourceRanges.Value && !slices.ContainsFunc(ranges, func(text string) bool {
-		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
-		return err == nil && prefix.Bits() == 0 && prefix.Addr().Is4()
-	})
-}
-
-// mayExpose reports whether a member's ports may be open although its source ranges cannot be enforced.
-func (b *builder) mayExpose(m *Member) bool {
-	if !b.Want.Public || !m.restrictsSources() {
-		return true
-	}
-	serving := slices.ContainsFunc(b.Have.Listeners, func(l hetzner.Listener) bool { return b.wasOurs(m, l) })
-	m.reportSourceRanges(serving)
-	return serving
-}
-
-func (m *Member) reportSourceRanges(open bool) {
-	consequence := "its ports are not opened to the internet"
-	if open {
-		consequence = "its ports stay open to everybody"
-	}
-	m.report(problem.Problem{
-		Reason:  problem.SourceRangesUnenforced,
-		Message: "Hetzner's balancers cannot enforce the Service's loadBalancerSourceRanges, so " + consequence,
-		Remedy:  "filter by other means and set " + config.Key("ignore-source-ranges").Name() + " to true, or make the balancer private",
-	})
-}
-
-// wasOurs reports whether a live listener is there for this member.
-func (b *builder) wasOurs(m *Member, live hetzner.Listener) bool {
-	switch {
-	case slices.Contains(m.Record.Ports, live.Port) && (m.Record.Balancer.ID == b.Have.ID || !b.adopted):
-		return true
-	case !m.TakenOver:
-		return false
-	case ownership.LeadsTo(live, m.Service):
-		return true
-	}
-	// In another cluster, or before a change, the node port was another.
-	return (b.FromOtherCluster(b.Group) || !b.adopted && len(b.Members) == 1) &&
-		slices.ContainsFunc(m.Service.Spec.Ports, func(p corev1.ServicePort) bool { return int(p.Port) == live.Port })
 }

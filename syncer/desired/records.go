@@ -19,7 +19,7 @@ func sortedSet[T cmp.Ordered](items []T) []T {
 func (b *builder) writeRecord(m *Member) {
 	next := &m.Next
 	if m.Service != nil && m.Role != ownership.Dormant && (m.Role == ownership.Active || !m.Recorded()) {
-		next.UID, next.Class, next.Left = m.Service.UID, ownership.Class(m.Service), time.Time{}
+		next.UID, next.Class, next.Robotlb, next.Left = m.Service.UID, ownership.Class(m.Service), m.HasRobotlbDefaults(), time.Time{}
 	}
 	next.Version, next.Cluster = record.Version, b.Config.ClusterID
 	if m.Role == ownership.Active && (next.Since.IsZero() || m.Record.Balancer.ID != b.Have.ID) {

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
@@ -72,7 +71,7 @@ func mergeBalancerSettings(members []*Member) (merged config.Layer) {
 // belowAnnotations returns the defaults with what was inherited for the member and, if not 0, for a port.
 func (b *builder) belowAnnotations(m *Member, port int32) config.Settings {
 	settings := b.Config.Defaults.Standard
-	if m.Service != nil && ownership.FromRobotlb(m.Service) {
+	if m.HasRobotlbDefaults() {
 		settings = b.Config.Defaults.Robotlb
 	}
 	var general, specific config.Layer

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -110,4 +112,19 @@ func (b *builder) fitListeners(claims []claim) {
 		}
 	}
 	slices.SortFunc(b.Want.Listeners, func(a, b hetzner.Listener) int { return a.Port - b.Port })
+}
+
+// wasOurs reports whether a live listener is there for this member.
+func (b *builder) wasOurs(m *Member, live hetzner.Listener) bool {
+	switch {
+	case slices.Contains(m.Record.Ports, live.Port) && (m.Record.Balancer.ID == b.Have.ID || !b.adopted):
+		return true
+	case !m.TakenOver:
+		return false
+	case ownership.LeadsTo(live, m.Service):
+		return true
+	}
+	// In another cluster, or before a change, the node port was another.
+	return (b.FromOtherCluster(b.Group) || !b.adopted && len(b.Members) == 1) &&
+		slices.ContainsFunc(m.Service.Spec.Ports, func(p corev1.ServicePort) bool { return int(p.Port) == live.Port })
 }

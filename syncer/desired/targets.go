@@ -2,12 +2,10 @@ package desired
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
@@ -45,63 +43,6 @@ func (w *targetWishes) reach() int {
 	return machines
 }
 
-// managesTargets is false also for a typo, which may stand for "none".
-func (m *Member) managesTargets() bool {
-	return m.settings.Targets.Or(config.TargetNone) != config.TargetNone
-}
-
-// ownsAllTargets reports whether plain targets that we did not add are ours to remove.
-func (b *builder) ownsAllTargets() bool {
-	return !b.adopted && !slices.ContainsFunc(b.Members, func(m *Member) bool {
-		return m.Role == ownership.Dormant || m.Role == ownership.Active && !m.managesTargets()
-	})
-}
-
-// splitTargets divides the live targets into ours and other people's.
-func (b *builder) splitTargets() (ours, foreign []hetzner.Target) {
-	all := b.ownsAllTargets()
-	var unrecorded map[hetzner.Target]bool
-	if !all {
-		unrecorded = b.unrecordedTargets()
-	}
-	for _, target := range b.Have.Targets {
-		plain := target.Selector == "" && (all || unrecorded[target.Machine()] || slices.Contains(b.shared.Targets, target.Machine()))
-		if plain || target.Via != "" || isOurSelector(target) {
-			ours = append(ours, target)
-		} else {
-			foreign = append(foreign, target)
-		}
-	}
-	return ours, foreign
-}
-
-// unrecordedTargets are ours although no record says so yet: those that HCCM or
-// robotlb kept on an adopted balancer, and on a created one those of chosen Nodes.
-func (b *builder) unrecordedTargets() map[hetzner.Target]bool {
-	ours := map[hetzner.Target]bool{}
-	add := func(nodes []*Node) {
-		for _, node := range nodes {
-			if target, ok := b.liveTarget(node); ok {
-				ours[target.Machine()] = true
-			}
-		}
-	}
-	switch {
-	case !b.adopted:
-		for _, m := range b.active {
-			add(m.chosen)
-		}
-	case b.Have.Labels[ownership.LabelCluster] != "" || !slices.ContainsFunc(b.Members, func(m *Member) bool { return m.TakenOver }):
-	case b.FromOtherCluster(b.Group):
-		for machine := range b.liveMachines {
-			ours[machine] = true
-		}
-	default:
-		add(b.Nodes.All)
-	}
-	return ours
-}
-
 // wantedTargets turns the members' Nodes into targets.
 func (b *builder) wantedTargets() *targetWishes {
 	wishes := &targetWishes{kept: hetzner.Balancer{Matches: b.Have.Matches}}
@@ -109,7 +50,7 @@ func (b *builder) wantedTargets() *targetWishes {
 		wishes.kept.Targets = b.Have.Targets
 		return wishes
 	}
-	_, wishes.kept.Targets = b.splitTargets()
+	wishes.kept.Targets = b.foreignTargets
 	covered := map[hetzner.Target]bool{}
 	for _, target := range wishes.kept.Targets {
 		covered[target.Machine()] = true
@@ -202,7 +143,7 @@ func (b *builder) fitTargets(wishes *targetWishes) {
 
 // lastTargets stay while their Nodes exist, and a little longer, as replacements may be moments away.
 func (b *builder) lastTargets() (kept []hetzner.Target) {
-	live, _ := b.splitTargets()
+	live := b.ourTargets
 	for _, node := range b.Nodes.All {
 		if target, ok := b.liveTarget(node); ok && slices.Contains(live, target) && !slices.Contains(kept, target) {
 			kept = append(kept, target)
@@ -212,17 +153,6 @@ func (b *builder) lastTargets() (kept []hetzner.Target) {
 		return live
 	}
 	return kept
-}
-
-// recordTargets notes the plain targets that are ours, or about to be.
-func (b *builder) recordTargets(wanted []hetzner.Target) {
-	live, _ := b.splitTargets()
-	for _, target := range slices.Concat(live, wanted) {
-		if target.Selector == "" && target.Via == "" {
-			b.next.Targets = append(b.next.Targets, target.Machine())
-		}
-	}
-	b.next.Targets = slices.Compact(sortedTargets(b.next.Targets))
 }
 
 func (b *builder) reportSurplus(surplus []*Node, wanted int) {
@@ -246,33 +176,4 @@ func (b *builder) reportSurplus(surplus []*Node, wanted int) {
 
 func sortedTargets(targets []hetzner.Target) []hetzner.Target {
 	return slices.SortedFunc(slices.Values(targets), hetzner.CompareTargets)
-}
-
-// NeedsNetwork reports whether a target is reached through the private network.
-func NeedsNetwork(target hetzner.Target) bool {
-	if target.IP == "" {
-		return target.Private
-	}
-	ip, _ := netip.ParseAddr(target.IP)
-	return ip.IsPrivate()
-}
-
-// livePrivate reports how most of the live targets are reached, if there are any.
-func (b *builder) livePrivate() (private, known bool) {
-	balance := 0
-	for _, target := range b.Have.Targets {
-		weight := 1
-		if target.IP == "" {
-			weight = 1000 // a dedicated server may have only one kind of address, so servers tell more
-		}
-		if target.Selector != "" && !isOurSelector(target) {
-			continue
-		}
-		if known = true; NeedsNetwork(target) {
-			balance += weight
-		} else {
-			balance -= weight
-		}
-	}
-	return balance > 0, known
 }

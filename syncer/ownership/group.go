@@ -196,7 +196,7 @@ func (w World) isTakenOver(m Member, b *hetzner.Balancer) bool {
 	}
 	// Anybody can write a finalizer, so the balancer has to bear it out.
 	served := slices.ContainsFunc(b.Listeners, func(l hetzner.Listener) bool { return LeadsTo(l, m.Service) })
-	return m.holds || served && HasFinalizer(m.Service) && !m.Recorded() && (FromRobotlb(m.Service) || b.Labels[LabelHCCM] != "")
+	return m.holds || served && HasFinalizer(m.Service) && !m.Recorded() && (fromRobotlb(m.Service) || b.Labels[LabelHCCM] != "")
 }
 
 // FromOtherCluster reports whether the group's balancer is about to be taken from another cluster.

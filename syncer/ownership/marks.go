@@ -104,15 +104,14 @@ func isFinalizer(name string) bool {
 	return name == ownFinalizer || name == standardFinalizer || name == robotlbFinalizer
 }
 
-// FromRobotlb reports whether robotlb's defaults apply to the Service.
-func FromRobotlb(service *corev1.Service) bool {
+func fromRobotlb(service *corev1.Service) bool {
 	return Class(service) == robotlbClass || slices.Contains(service.Finalizers, robotlbFinalizer)
 }
 
 // BalancerName returns the name that the Service's balancer has or would get.
 func BalancerName(service *corev1.Service) string {
 	stated := config.Key("name").In(service.Annotations)
-	if FromRobotlb(service) {
+	if fromRobotlb(service) {
 		return cmp.Or(stated, service.Name)
 	}
 	if stated == "" {

@@ -50,6 +50,11 @@ type Member struct {
 // Recorded reports whether the member has a record.
 func (m Member) Recorded() bool { return m.Record.Version != 0 }
 
+// HasRobotlbDefaults reports whether the Service has, or has had, robotlb's marks.
+func (m Member) HasRobotlbDefaults() bool {
+	return m.Service != nil && (fromRobotlb(m.Service) || m.Record.Robotlb && m.Record.UID == m.Service.UID)
+}
+
 // Namespace returns the Service's namespace.
 func (m Member) Namespace() string {
 	namespace, _, _ := strings.Cut(m.Key, "/")
@@ -114,7 +119,7 @@ func (w World) holds(m Member, b *hetzner.Balancer) bool {
 	case uid == string(m.Service.UID):
 		return true
 	case cluster == "" && uid == "":
-		return FromRobotlb(m.Service) && b.Name == BalancerName(m.Service) && leadsOnlyTo(b, m.Service)
+		return fromRobotlb(m.Service) && b.Name == BalancerName(m.Service) && leadsOnlyTo(b, m.Service)
 	}
 	return m.Role == Active && w.mayTakeOver(b) && w.looksAlike(m, b)
 }

@@ -87,7 +87,7 @@ func Build(d *desired.Result, undo record.Undo, isHeld func(Step) bool) Plan {
 }
 
 func (p *planner) serve() {
-	if !maps.Equal(identity(p.have.Labels), identity(p.want.Labels)) {
+	if !p.isMarked() {
 		p.labels()
 	}
 	if p.have.Labels[ownership.LabelCluster] != p.want.Labels[ownership.LabelCluster] {
@@ -150,7 +150,7 @@ func (p *planner) add(change hetzner.Change) {
 		p.do(Step{Change: hetzner.Attach{To: u.Attachment}})
 	case u.Listener.Port != 0:
 		p.do(Step{Change: hetzner.AddListener{Listener: u.Listener}})
-	case u.Target != (hetzner.Target{}) && !p.has(u.Target) && p.reach() < p.have.Type.MaxTargets:
+	case u.Target != (hetzner.Target{}) && !p.has(u.Target) && p.have.Reach() < p.have.Type.MaxTargets:
 		p.do(Step{Change: hetzner.AddTarget{Target: u.Target}})
 	}
 }
@@ -168,7 +168,7 @@ func (p *planner) create(ip *hetzner.PrimaryIP) bool {
 		whole.Listeners = w.Listeners
 	}
 	for _, target := range w.Targets {
-		if target.Via == "" && (whole.Attachment.Network != 0 || !desired.NeedsNetwork(target)) {
+		if target.Via == "" && (whole.Attachment.Network != 0 || !target.NeedsNetwork()) {
 			whole.Targets = append(whole.Targets, target)
 		}
 	}
@@ -196,7 +196,7 @@ func (p *planner) remove() {
 
 func (p *planner) network() {
 	have, want := p.have.Attachment, p.want.Attachment
-	inUse := !p.have.Public || slices.ContainsFunc(p.have.Targets, desired.NeedsNetwork)
+	inUse := !p.have.Public || slices.ContainsFunc(p.have.Targets, hetzner.Target.NeedsNetwork)
 	switch {
 	case have.Satisfies(want):
 	case want.Network == 0:
@@ -211,18 +211,14 @@ func (p *planner) network() {
 	}
 }
 
-// identity returns the labels that say whose a balancer is.
-func identity(labels map[string]string) map[string]string {
-	picked := map[string]string{}
-	for _, key := range []string{ownership.LabelCluster, ownership.LabelNamespace, ownership.LabelService, ownership.LabelRetained} {
-		picked[key] = labels[key]
-	}
-	return picked
+// isMarked reports whether the labels that say whose the balancer is are as wanted.
+func (p *planner) isMarked() bool {
+	marks := []string{ownership.LabelCluster, ownership.LabelNamespace, ownership.LabelService, ownership.LabelRetained}
+	return !slices.ContainsFunc(marks, func(key string) bool { return p.have.Labels[key] != p.want.Labels[key] })
 }
 
 func (p *planner) labels() {
-	cosmetic := maps.Equal(identity(p.have.Labels), identity(p.want.Labels))
-	p.change(!maps.Equal(p.have.Labels, p.want.Labels), Step{Change: hetzner.SetLabels{To: p.want.Labels}, Fresh: true, Cosmetic: cosmetic})
+	p.change(!maps.Equal(p.have.Labels, p.want.Labels), Step{Change: hetzner.SetLabels{To: p.want.Labels}, Fresh: true, Cosmetic: p.isMarked()})
 }
 
 func (p *planner) reverseDNS() {

@@ -53,7 +53,7 @@ func walk(t *testing.T, have, want hetzner.Balancer, refused func(Step) bool) he
 			continue
 		}
 		have = step.Change.Apply(have)
-		reach := (&planner{have: have}).reach()
+		reach := have.Reach()
 		if _, isTarget := step.Change.(hetzner.RemoveTarget); isTarget && reach == 0 && step.Gap == "" || reach > 3 || len(have.Listeners) > 2 {
 			t.Fatalf("%v leaves %d targets and %d listeners", step.Description, reach, len(have.Listeners))
 		}
@@ -81,7 +81,7 @@ func TestRefusalsNeverEmptyABalancer(t *testing.T) {
 			target, adds := step.Target()
 			return adds && !slices.Contains(have.Targets, target) && (seed>>target.Server)&1 == 1
 		})
-		if (&planner{have: got}).reach() == 0 {
+		if got.Reach() == 0 {
 			t.Fatalf("seed %d:\nfrom %+v\nwant %+v", seed, have, want)
 		}
 	}

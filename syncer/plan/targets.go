@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
@@ -32,15 +31,11 @@ func (p *planner) targets(networkSettled bool) {
 
 func (p *planner) has(target hetzner.Target) bool { return slices.Contains(p.have.Targets, target) }
 
-func selectorOf(target hetzner.Target) hetzner.Target {
-	return hetzner.Target{Selector: target.Via, Private: target.Private}
-}
-
 func (p *planner) canReach(target hetzner.Target, networkSettled bool) bool {
 	switch {
 	case target.Via != "":
-		return p.has(selectorOf(target))
-	case desired.NeedsNetwork(target):
+		return p.has(target.ViaSelector())
+	case target.NeedsNetwork():
 		return networkSettled && p.have.Attachment.Network != 0
 	}
 	return p.have.Public
@@ -54,7 +49,7 @@ func (p *planner) twinOf(target hetzner.Target) (hetzner.Target, bool) {
 
 func (p *planner) swap(twin, want hetzner.Target) {
 	out := Step{Change: hetzner.RemoveTarget{Target: twin}, Undo: record.Undo{Target: twin}}
-	if p.reach() == 1 {
+	if p.have.Reach() == 1 {
 		out.Gap = "the only target has to be removed before it can be added with its other address"
 	}
 	p.makeWay(out, hetzner.AddTarget{Target: want})
@@ -63,7 +58,7 @@ func (p *planner) swap(twin, want hetzner.Target) {
 // admit adds a target. On a full balancer one stale target goes first.
 func (p *planner) admit(want hetzner.Target) {
 	add := hetzner.AddTarget{Target: want}
-	if want.Selector != "" || p.reach() < p.have.Type.MaxTargets {
+	if want.Selector != "" || p.have.Reach() < p.have.Type.MaxTargets {
 		p.add(add)
 		return
 	}
@@ -83,23 +78,6 @@ func (p *planner) admit(want hetzner.Target) {
 			return
 		}
 	}
-}
-
-// reach counts machines as the type's limit does, and knows of the labels that the plan sets.
-func (p *planner) reach() (machines int) {
-	labelled := map[string]bool{}
-	for _, target := range p.have.Targets {
-		if target.Selector == "" && (target.Via == "" || p.has(selectorOf(target))) {
-			machines++
-		}
-		labelled[target.Via] = true
-	}
-	for _, target := range p.have.Targets {
-		if target.Selector != "" && !labelled[target.Selector] {
-			machines += len(p.have.Matches[target.Selector])
-		}
-	}
-	return machines
 }
 
 // staleTargets returns selectors last, after the servers that they reach.
@@ -122,7 +100,5 @@ func (p *planner) canSpare(stale hetzner.Target) bool {
 	if p.isWanted(stale.Machine()) {
 		successors = slices.DeleteFunc(successors, func(t hetzner.Target) bool { return t.Machine() != stale.Machine() })
 	}
-	return len(successors) == 0 || slices.ContainsFunc(successors, func(t hetzner.Target) bool {
-		return p.has(t) && (t.Via == "" || p.has(selectorOf(t)))
-	})
+	return len(successors) == 0 || slices.ContainsFunc(successors, p.have.Reaches)
 }

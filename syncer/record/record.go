@@ -3,6 +3,7 @@
 package record
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -30,6 +31,8 @@ type Record struct {
 	UID     types.UID `json:"uid"`
 	// Class tells a Service that changed its class from a daemon that changed its classes.
 	Class string `json:"class,omitempty"`
+	// Robotlb means that robotlb's defaults apply, also once its finalizer is gone.
+	Robotlb bool `json:"robotlb,omitempty"`
 	// Since orders the claims on a shared balancer.
 	Since time.Time `json:"since,omitzero"`
 	// Host is the Service whose share-with let this one in from another namespace.
@@ -47,6 +50,17 @@ type Record struct {
 
 // AwaitsCreation reports whether the record announces a balancer that it does not name yet.
 func (r Record) AwaitsCreation() bool { return r.Version != 0 && r.Balancer.ID == 0 && r.Left.IsZero() }
+
+// Forgets reports whether r no longer accounts for a part that an earlier record did.
+func (r Record) Forgets(earlier Record) bool {
+	was, is := earlier.Balancer, r.Balancer
+	return lacks(r.Ports, earlier.Ports) || lacks(is.Targets, was.Targets) || lacks(is.Labels, was.Labels) || lacks(is.ReverseDNS, was.ReverseDNS) ||
+		was.ServerLabel != "" && is.ServerLabel != was.ServerLabel || earlier.Certificates && !r.Certificates
+}
+
+func lacks[T comparable](items, wanted []T) bool {
+	return slices.ContainsFunc(wanted, func(item T) bool { return !slices.Contains(items, item) })
+}
 
 // Balancer is the part of a Record that all Services on one balancer have alike.
 type Balancer struct {

@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-// Every field of format 1. Released formats must stay readable, so this text never changes.
+// Released formats must stay readable, so this text never changes.
 const formatOne = `{"version":1,"cluster":"c","uid":"u","class":"k","since":"2026-01-02T03:04:05Z","host":"h","ports":[80],` +
 	`"inherited":{"443/protocol":"https"},"certificates":true,"left":"2026-02-03T04:05:06Z",` +
 	`"balancer":{"id":7,"origin":"adopted","token":"t","targets":[{"server":1},{"ip":"192.0.2.1"}],"labels":["team"],"reverseDNS":["a.example"],` +
@@ -15,10 +15,12 @@ const formatOne = `{"version":1,"cluster":"c","uid":"u","class":"k","since":"202
 	`"check":{"protocol":"http","port":1,"interval":15,"timeout":10,"retries":3,"http":{"domain":"d","path":"/","response":"r","statusCodes":["2??"],"tls":true}}}}}}`
 
 func TestFormatOneIsReadWhole(t *testing.T) {
-	record, ok := decode(formatOne)
-	again, err := json.Marshal(record)
-	if !ok || err != nil || string(again) != formatOne {
-		t.Errorf("got %s, %v", again, err)
+	for _, text := range []string{formatOne, `{"version":1,"cluster":"c","uid":"u","robotlb":true}`} {
+		record, ok := decode(text)
+		again, err := json.Marshal(record)
+		if !ok || err != nil || string(again) != text {
+			t.Errorf("got %s, %v", again, err)
+		}
 	}
 }
 

@@ -117,7 +117,7 @@ func judge(h history, policy config.SpreadPolicy, ready []endpoint, nodes func()
 	switch {
 	case policy != config.SpreadEvict:
 	case awaitsReplacement:
-		crowded.Remedy = "one pod has been evicted; see to it that its replacement becomes ready"
+		crowded.Remedy = "one pod has been evicted; see to it that its replacement becomes ready, or if there is to be none, delete another pod yourself"
 	case h.evictions >= mostEvictions:
 		crowded.Reason, crowded.Remedy = problem.SpreadGaveUp, "give the pods anti-affinity or a topology spread constraint, and check that another Node has room and matches their selectors"
 		crowded.Message = fmt.Sprintf("%d pods were evicted, and each replacement landed on Node %s again", h.evictions, node)

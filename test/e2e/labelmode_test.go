@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -80,6 +82,42 @@ func TestSwitchingModeNeverEmptiesEvenAFullBalancer(t *testing.T) {
 			}
 			w.Expect(fewest() >= max(len(ids)-1, 1) && len(serverLabels(w, ids[0])) == 0, "fewest targets %d, labels %v", fewest(), serverLabels(w, ids[0]))
 			noRefusals(w)
+		})
+	}
+}
+
+func TestLabelThatIsOnItsWayIsCleanedUpToo(t *testing.T) {
+	for name, unwant := range map[string]func(*World){
+		"deleted":     func(w *World) { w.DeleteService("web") },
+		"server mode": func(w *World) { w.EditService("web", Set("target-mode=server")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := world(t)
+			server := w.AddServer("new")
+			d := w.Start()
+			w.AddService("web", Set("target-mode=label", "location=fsn1"))
+			w.AwaitProblem("web", "NoTargets")
+			d.Resyncs(4) // until it trusts its reads
+			var arrived atomic.Bool
+			held, proceed := context.WithCancel(t.Context())
+			defer proceed()
+			w.Cloud.SetGate(func(r cloud.Request) {
+				if r.IsWrite() && r.Path == fmt.Sprint("/servers/", server.ID) && !arrived.Swap(true) {
+					<-held.Done()
+				}
+			})
+			w.AddBareNode("new", OnServer(server))
+			w.Eventually("the label's write", arrived.Load)
+			unwant(w)
+			d.Resyncs(3)
+			proceed()
+			d.Await("add target", fmt.Sprint("server ", server.ID, " by label"))
+			w.Eventually("no server to have a label", func() (clean bool) {
+				w.Cloud.View(func(s *cloud.State) {
+					clean = !slices.ContainsFunc(s.Servers, func(server *cloud.Server) bool { return len(server.Labels) > 0 })
+				})
+				return clean
+			})
 		})
 	}
 }

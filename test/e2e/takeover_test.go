@@ -134,6 +134,23 @@ func TestTakeoverFromRobotlbChangesNothingButLabels(t *testing.T) {
 	w.Expect(len(w.Balancers()) == 0, "left: %v", w.Balancers())
 }
 
+func TestRobotlbsDefaultsOutliveItsFinalizer(t *testing.T) {
+	w := world(t)
+	ids := w.AddNodes("node", 2)
+	w.SetPods("web", "node-1")
+	w.AddService("web", byRobotlb)
+	d := w.Start()
+	w.AwaitReady("web")
+	d.Stop()
+	_, err := w.Run(nil, "release")
+	w.Must(err)
+	w.Expect(len(w.Service("web").Finalizers) == 0, "finalizers: %v", w.Service("web").Finalizers)
+	d = w.Start()
+	addresses := Addresses(w.AwaitReady("web"))
+	d.Quiet()
+	w.Expect(len(w.Writes(0)) == 1 && len(addresses) == 1 && slices.Equal(w.Reached("web"), ids[:1]), "at %v, after the writes %v", addresses, w.Writes(0))
+}
+
 func TestBalancerThatHCCMImportedIsHandedBack(t *testing.T) {
 	w := world(t)
 	ids := w.AddNodes("node", 2)

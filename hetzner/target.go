@@ -1,0 +1,56 @@
+package hetzner
+
+import (
+	"cmp"
+	"net/netip"
+	"strconv"
+)
+
+// Target is a server, an IP address or a label selector.
+type Target struct {
+	Server   int64  `json:"server,omitempty"`
+	IP       string `json:"ip,omitempty"`
+	Selector string `json:"selector,omitempty"`
+	Private  bool   `json:"private,omitempty"`
+	// Via, as "key=value", makes the Server a target by carrying that label for
+	// a selector target. Hetzner lists no such target; they let a plan treat both
+	// ways of reaching a server alike.
+	Via string `json:"via,omitempty"`
+}
+
+// Machine is the target without the way it is reached.
+func (t Target) Machine() Target { return Target{Server: t.Server, IP: t.IP, Selector: t.Selector} }
+
+// ViaSelector is the selector target that a target with Via is reached through.
+func (t Target) ViaSelector() Target { return Target{Selector: t.Via, Private: t.Private} }
+
+// NeedsNetwork reports whether the target is reached through the private network.
+func (t Target) NeedsNetwork() bool {
+	if t.IP == "" {
+		return t.Private
+	}
+	ip, _ := netip.ParseAddr(t.IP)
+	return ip.IsPrivate()
+}
+
+func (t Target) String() string {
+	text := "ip " + t.IP
+	switch {
+	case t.Server != 0:
+		text = "server " + strconv.FormatInt(t.Server, 10)
+	case t.Selector != "":
+		text = "selector " + t.Selector
+	}
+	if t.Private {
+		text += " (private)"
+	}
+	if t.Via != "" {
+		text += " by label"
+	}
+	return text
+}
+
+// CompareTargets is the order of a balancer's targets.
+func CompareTargets(a, b Target) int {
+	return cmp.Or(cmp.Compare(a.Selector, b.Selector), cmp.Compare(a.IP, b.IP), cmp.Compare(a.Server, b.Server), cmp.Compare(a.Via, b.Via))
+}
