@@ -79,7 +79,7 @@ var annotations = []annotation{
 		help:  "The balancer's name; by default `a` and the Service's UID. Changing it renames the balancer. Naming one that exists adopts or shares it.",
 		field: bind(resourceName, func(s *Settings) *Setting[string] { return &s.Name })},
 	{prefix: hccm, key: "type", fallback: "lb11", variable: hccmVariable + "TYPE", robotlb: "balancer-type",
-		help:  "The balancer's type. While it is unset, an existing balancer keeps its own.",
+		help:  "The balancer's type. While neither it nor the variable is set, an existing balancer keeps its own.",
 		field: bind(balancerType, func(s *Settings) *Setting[string] { return &s.Type })},
 	{prefix: own, key: "max-type",
 		help:  "Grow up to this type when targets or ports no longer fit. The balancer never shrinks by itself.",
