@@ -142,8 +142,9 @@ type builder struct {
 	ourTargets, foreignTargets []hetzner.Target
 
 	ends         ending
-	label        hetzner.Target // the selector, in label mode
-	certificates map[int64]bool // wanted ones, usable or not
+	selectors    []hetzner.Target // ours, live or recorded
+	label        hetzner.Target   // the wanted one, in label mode
+	certificates map[int64]bool   // wanted ones, usable or not
 }
 
 // Build returns the desired state of in.Group.

@@ -24,6 +24,15 @@ func isOurSelector(target hetzner.Target) bool {
 	return strings.HasPrefix(target.Selector, serverLabelPrefix)
 }
 
+// labelKeyOf returns the key behind one of our selectors, or "" for any other target.
+func labelKeyOf(target hetzner.Target) string {
+	if !isOurSelector(target) {
+		return ""
+	}
+	key, _, _ := strings.Cut(target.Selector, "=")
+	return strings.TrimSuffix(key, privateSuffix)
+}
+
 func (b *builder) selector(key string, private bool) hetzner.Target {
 	if private {
 		key += privateSuffix
@@ -31,18 +40,35 @@ func (b *builder) selector(key string, private bool) hetzner.Target {
 	return hetzner.Target{Selector: key + "=" + b.Config.ClusterID, Private: private}
 }
 
+// mayUse is false for a key that has stayed behind with another balancer.
+func (b *builder) mayUse(key string) bool {
+	selectsBy := func(balancer *hetzner.Balancer) bool {
+		return slices.ContainsFunc(balancer.Targets, func(t hetzner.Target) bool { return labelKeyOf(t) == key })
+	}
+	return selectsBy(&b.Have) || !slices.ContainsFunc(b.Project.Balancers.Items, selectsBy)
+}
+
+// knownSelectors returns the live ones of ours, and those of every key that a member has recorded.
+func (b *builder) knownSelectors() []hetzner.Target {
+	selectors := slices.DeleteFunc(slices.Clone(b.Have.Targets), func(t hetzner.Target) bool { return !isOurSelector(t) })
+	for _, m := range b.Members {
+		for _, key := range m.Record.Balancer.LabelKeys() {
+			if b.mayUse(key) {
+				selectors = append(selectors, b.selector(key, false), b.selector(key, true))
+			}
+		}
+	}
+	return slices.Compact(sortedTargets(selectors))
+}
+
 // observeLabelledServers adds a target to Have for each server that carries one of the balancer's labels.
 func (b *builder) observeLabelledServers() {
-	selectors := slices.DeleteFunc(slices.Clone(b.Have.Targets), func(t hetzner.Target) bool { return !isOurSelector(t) })
-	if key := b.shared.ServerLabel; key != "" {
-		selectors = append(selectors, b.selector(key, false), b.selector(key, true))
-	}
-	if len(selectors) == 0 {
+	if b.selectors = b.knownSelectors(); len(b.selectors) == 0 {
 		return
 	}
 	need(&b.Needs.Servers, hetzner.AnyTime)
 	targets := slices.Clone(b.Have.Targets)
-	for _, selector := range slices.Compact(sortedTargets(selectors)) {
+	for _, selector := range b.selectors {
 		var carriers []int64
 		for _, server := range b.Project.Servers.Items.All {
 			if server.Carries(selector.Selector) {
@@ -51,12 +77,12 @@ func (b *builder) observeLabelledServers() {
 			}
 		}
 		// The audit shows whom a selector reaches, so stripped labels are seen for free.
-		matches := slices.Sorted(slices.Values(b.Have.Matches[selector.Selector]))
-		if slices.Contains(b.Have.Targets, selector) && !slices.Equal(matches, carriers) {
+		live, matches := slices.Contains(b.Have.Targets, selector), slices.Sorted(slices.Values(b.Have.Matches[selector.Selector]))
+		if live && !slices.Equal(matches, carriers) {
 			need(&b.Needs.Servers, b.Have.ReadAt)
 		}
-		if len(carriers) > 0 || slices.Contains(b.Have.Targets, selector) {
-			b.next.ServerLabel = b.shared.ServerLabel // there is something left to clean up
+		if live || len(carriers) > 0 {
+			b.next.FormerLabels = append(b.next.FormerLabels, labelKeyOf(selector)) // unless serverLabel takes it back
 		}
 	}
 	b.Have.Targets = sortedTargets(targets)
@@ -65,11 +91,9 @@ func (b *builder) observeLabelledServers() {
 // awaitUnwantedLabels lets label writes that are under way land before their
 // label is cleaned up and forgotten. They can wait long for the budget.
 func (b *builder) awaitUnwantedLabels() {
-	for _, private := range []bool{false, true} {
-		if selector := b.selector(b.shared.ServerLabel, private); selector != b.label && b.Project.ComingLabels[selector.Selector] {
-			b.Have.Busy = true
-			b.WakeAt(b.Now.Add(time.Second))
-		}
+	if slices.ContainsFunc(b.selectors, func(t hetzner.Target) bool { return t != b.label && b.Project.ComingLabels[t.Selector] }) {
+		b.Have.Busy = true
+		b.WakeAt(b.Now.Add(time.Second))
 	}
 }
 
@@ -81,14 +105,13 @@ func (b *builder) serverLabel() string {
 	}
 	key := b.shared.ServerLabel
 	if key == "" && live >= 0 {
-		key, _, _ = strings.Cut(b.Have.Targets[live].Selector, "=")
-		key = strings.TrimSuffix(key, privateSuffix)
+		key = labelKeyOf(b.Have.Targets[live])
 	}
-	if key == "" {
-		digest := sha256.Sum256([]byte(b.active[0].Service.UID))
+	for key == "" || !b.mayUse(key) {
+		digest := sha256.Sum256([]byte(string(b.active[0].Service.UID) + key))
 		key = fmt.Sprintf("%s%x", serverLabelPrefix, digest[:6])
 	}
-	b.next.ServerLabel = key
+	b.next.ServerLabel, b.next.FormerLabels = key, slices.DeleteFunc(b.next.FormerLabels, func(former string) bool { return former == key })
 	b.label = b.selector(key, b.private)
 	return b.label.Selector
 }

@@ -29,7 +29,7 @@ func (b *builder) writeRecord(m *Member) {
 
 	shared := b.next
 	shared.ID, shared.Origin, shared.Token, shared.Undo = b.Have.ID, b.Group.Origin, b.Project.Token, b.shared.Undo
-	shared.Labels, shared.ReverseDNS = sortedSet(shared.Labels), sortedSet(shared.ReverseDNS)
+	shared.Labels, shared.ReverseDNS, shared.FormerLabels = sortedSet(shared.Labels), sortedSet(shared.ReverseDNS), sortedSet(shared.FormerLabels)
 	if !b.exists && len(b.active) == 0 || b.Group.Abandoned {
 		shared = m.Record.Balancer // still the evidence that there was one, or that nobody got it
 	}

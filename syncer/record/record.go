@@ -55,7 +55,7 @@ func (r Record) AwaitsCreation() bool { return r.Version != 0 && r.Balancer.ID =
 func (r Record) Forgets(earlier Record) bool {
 	was, is := earlier.Balancer, r.Balancer
 	return lacks(r.Ports, earlier.Ports) || lacks(is.Targets, was.Targets) || lacks(is.Labels, was.Labels) || lacks(is.ReverseDNS, was.ReverseDNS) ||
-		was.ServerLabel != "" && is.ServerLabel != was.ServerLabel || earlier.Certificates && !r.Certificates
+		lacks(is.LabelKeys(), was.LabelKeys()) || earlier.Certificates && !r.Certificates
 }
 
 func lacks[T comparable](items, wanted []T) bool {
@@ -77,9 +77,19 @@ type Balancer struct {
 
 	// ServerLabel is the key of the label that makes servers targets.
 	ServerLabel string `json:"serverLabel,omitempty"`
+	// FormerLabels are earlier keys that are still to be cleaned up.
+	FormerLabels []string `json:"formerLabels,omitempty"`
 	// PrimaryIP is the address that must outlive the balancer.
 	PrimaryIP string `json:"primaryIP,omitempty"`
 	Undo      Undo   `json:"undo,omitzero"`
+}
+
+// LabelKeys returns every key that servers may carry for the balancer.
+func (b Balancer) LabelKeys() []string {
+	if b.ServerLabel == "" {
+		return b.FormerLabels
+	}
+	return append([]string{b.ServerLabel}, b.FormerLabels...)
 }
 
 // Undo is the part that had to make way for a step, to be put back if that step is refused.

@@ -15,7 +15,7 @@ const formatOne = `{"version":1,"cluster":"c","uid":"u","class":"k","since":"202
 	`"check":{"protocol":"http","port":1,"interval":15,"timeout":10,"retries":3,"http":{"domain":"d","path":"/","response":"r","statusCodes":["2??"],"tls":true}}}}}}`
 
 func TestFormatOneIsReadWhole(t *testing.T) {
-	for _, text := range []string{formatOne, `{"version":1,"cluster":"c","uid":"u","robotlb":true}`} {
+	for _, text := range []string{formatOne, `{"version":1,"cluster":"c","uid":"u","robotlb":true,"balancer":{"formerLabels":["l"]}}`} {
 		record, ok := decode(text)
 		again, err := json.Marshal(record)
 		if !ok || err != nil || string(again) != text {

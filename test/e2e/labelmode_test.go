@@ -122,6 +122,44 @@ func TestLabelThatIsOnItsWayIsCleanedUpToo(t *testing.T) {
 	}
 }
 
+func TestServiceThatLeavesASharedBalancerGetsALabelOfItsOwn(t *testing.T) {
+	w := world(t)
+	edge, other := w.AddNode("edge", Label("edge", "true")), w.AddNode("other")
+	d := w.Start("LBSYNC_TARGET_MODE=label")
+	w.AddService("web", Set("name=front"))
+	w.AwaitReady("web")
+	w.AddService("db", Set("name=front"), Ports(5432))
+	w.AwaitReady("db")
+	w.EditService("web", ClusterIP)
+	w.Eventually("web to have left", func() bool { return len(w.Records()) == 1 })
+	w.EditService("web", Set("name=own", "node-selector=edge"), func(s *corev1.Service) { s.Spec.Type = corev1.ServiceTypeLoadBalancer })
+	w.AwaitReady("web")
+	w.AwaitTargets("own", edge)
+	w.AwaitTargets("front", edge, other)
+	d.Quiet()
+}
+
+func TestLabelOfALostBalancerGoesWhenItsServiceJoinsAnother(t *testing.T) {
+	w := world(t)
+	id := w.AddNode("node")
+	d := w.Start("LBSYNC_TARGET_MODE=label")
+	w.AddService("web", Set("name=front"))
+	w.AddService("db", Set("name=back"), Ports(5432))
+	w.AwaitReady("web")
+	w.AwaitReady("db")
+	d.Stop()
+	w.Cloud.Edit(func(s *cloud.State) { s.RemoveBalancer(s.Balancer("back").ID) })
+	w.EditService("db", Set("name=front"))
+	d = w.Start("LBSYNC_TARGET_MODE=label")
+	w.AwaitPorts("front", 80, 5432)
+	w.Eventually("one label to be left", func() (one bool) {
+		w.Cloud.View(func(s *cloud.State) { one = len(s.Server(id).Labels) == 1 })
+		return one
+	})
+	w.AwaitTargets("front", id)
+	d.Quiet()
+}
+
 func TestLabelModeExplainsWhatASelectorWouldSkip(t *testing.T) {
 	w := world(t)
 	good, blind := w.AddNode("good"), w.AddNode("blind")
