@@ -49,6 +49,8 @@ func (j *Journal) WriteEvents(client corev1client.EventsGetter) (stop func()) {
 	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{
 		// By default all Events of a Service share one allowance, and chatter would crowd out a warning.
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
+		// The journal already keeps repeats rare. The default would hold megabytes about Services that are long gone.
+		LRUCacheSize: 512,
 	}))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: client.Events("")})
 	j.mu.Lock()
