@@ -103,7 +103,7 @@ type Member struct {
 	settings   config.Settings
 	inherited  map[string]string
 	chosen     []*Node
-	surplus    []*Node // chosen, and without a chance of a place
+	surplus    [][]*Node // the runs of chosen that have no chance of a place
 	listeners  []hetzner.Listener
 	portErrors map[corev1.ServicePort]problem.Reason
 	// certificatesKnown is false while a typo hides which certificates are wanted.

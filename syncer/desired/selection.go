@@ -25,7 +25,12 @@ func (b *builder) selectNodes(m *Member) {
 	}
 	unreadable := s.NodeSelector.Invalid
 	omitted := b.newOmissions(m)
-	if !unreadable {
+	switch {
+	case unreadable:
+	case s.NodeSelector.Value == nil && s.Targets.Value != config.TargetEndpoints:
+		omitted = b.sift(m, b.Nodes.marked) // nothing but a mark can speak against a Node
+		m.chosen = b.Nodes.unmarkedAnd(m.chosen)
+	default:
 		nodes := b.Nodes.mayMatch(s.NodeSelector.Value)
 		if omitted = b.sift(m, nodes); len(nodes) < len(b.Nodes.All) {
 			if len(m.chosen) == 0 || b.Explain {

@@ -9,24 +9,6 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
-// candidate is a Node that can be a target.
-type candidate struct {
-	node   *Node
-	target hetzner.Target
-}
-
-// rank says who gets a place on a full balancer, the lowest first.
-type rank int
-
-const (
-	liveWithPods rank = iota
-	newWithPods
-	liveWithoutPods
-	newWithoutPods
-	refusedBefore
-	ranks
-)
-
 // targetWishes are the targets before the type's limit is applied.
 type targetWishes struct {
 	kept hetzner.Balancer // the targets that are not ours to change
@@ -67,54 +49,6 @@ func (b *builder) wantedTargets() *targetWishes {
 		b.addCandidates(wishes, m, covered, label)
 	}
 	return wishes
-}
-
-func (b *builder) addCandidates(wishes *targetWishes, m *Member, covered map[hetzner.Target]bool, label string) {
-	omitted := b.newOmissions(m)
-	enough := max(hetzner.Types[len(hetzner.Types)-1].MaxTargets, b.Have.Type.MaxTargets)
-	for _, node := range m.chosen {
-		// With more candidates than any type takes, only a Node that outranks them is worth a closer look.
-		if len(wishes.ours[newWithoutPods]) > enough && node.Server != 0 && !b.liveServers[node.Server] && !b.hasPods(node) && !b.hasIPTargets {
-			m.surplus = append(m.surplus, node)
-			continue
-		}
-		target, why := b.targetFor(node, label)
-		if why.reason != "" {
-			omitted.add(why, node)
-		}
-		if target == (hetzner.Target{}) {
-			continue
-		}
-		if wishes.barren = false; b.Explain {
-			m.setVerdict(Verdict{Node: node.Name, Target: target.String(), Reason: why.reason, Message: why.what, Remedy: why.remedy})
-		}
-		if !covered[target.Machine()] {
-			covered[target.Machine()] = true
-			rank := b.rank(node, target)
-			wishes.ours[rank] = append(wishes.ours[rank], candidate{node, target})
-		}
-	}
-	omitted.report(!wishes.barren)
-}
-
-func (b *builder) hasPods(node *Node) bool {
-	return slices.ContainsFunc(b.active, func(m *Member) bool { return m.pods[node.Name].Present })
-}
-
-func (b *builder) rank(node *Node, target hetzner.Target) rank {
-	_, live := b.liveMachines[target.Machine()]
-	pods := b.hasPods(node)
-	switch {
-	case live && pods:
-		return liveWithPods
-	case live:
-		return liveWithoutPods
-	case b.Memory.Refused[target.Machine()]:
-		return refusedBefore
-	case pods:
-		return newWithPods
-	}
-	return newWithoutPods
 }
 
 // fitTargets sets the wanted targets, as many as the type allows.
@@ -169,7 +103,9 @@ func (b *builder) reportSurplus(surplus []*Node, wanted int) {
 				omitted.add(why, node)
 			}
 		}
-		omitted.add(why, m.surplus...)
+		for _, run := range m.surplus {
+			omitted.add(why, run...)
+		}
 		omitted.report(false)
 	}
 }

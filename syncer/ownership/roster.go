@@ -19,7 +19,7 @@ type Roster struct {
 
 // NewRoster keeps the maps.
 func NewRoster(services map[string]*corev1.Service, records map[string]record.Record) *Roster {
-	r := &Roster{Services: services, Records: records, onBalancer: map[int64][]string{}}
+	r := &Roster{Services: services, Records: records, onBalancer: make(map[int64][]string, len(records)+1)}
 	for key, known := range records {
 		r.onBalancer[known.Balancer.ID] = append(r.onBalancer[known.Balancer.ID], key)
 	}
