@@ -214,12 +214,7 @@ func annotationWorld(t *testing.T) (w *World, expect func(func(annotationCase) s
 				return Unless(got == want(c), "%s (%s) shows %q, want %q", c.key, name, got, want(c))
 			})
 		}
-		w.Eventually("the backlog to end", func() bool {
-			d.Resyncs(1)
-			summaries := d.Lines(`"msg":"resync"`)
-			return summaries[len(summaries)-1].Backlog == 0
-		})
-		d.Quiet()
+		d.Settled()
 	}
 }
 

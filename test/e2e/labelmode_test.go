@@ -136,6 +136,7 @@ func TestServiceThatLeavesASharedBalancerGetsALabelOfItsOwn(t *testing.T) {
 	w.AwaitReady("web")
 	w.AwaitTargets("own", edge)
 	w.AwaitTargets("front", edge, other)
+	w.AwaitBalancer("front", "to be marked as unshared", func(b *cloud.Balancer) bool { return b.Labels[hccmLabel] != "" })
 	d.Quiet()
 }
 
@@ -157,7 +158,7 @@ func TestLabelOfALostBalancerGoesWhenItsServiceJoinsAnother(t *testing.T) {
 		return one
 	})
 	w.AwaitTargets("front", id)
-	d.Quiet()
+	d.Settled()
 }
 
 func TestLabelModeExplainsWhatASelectorWouldSkip(t *testing.T) {

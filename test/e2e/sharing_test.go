@@ -28,7 +28,7 @@ func TestServicesShareABalancerUntilTheLastGoes(t *testing.T) {
 	w.AwaitPorts("shared", 5432, 5433)
 	w.AwaitTargets("shared", b)
 	w.Expect(slices.Equal(Addresses(w.AwaitReady("web-db")), addresses), "the addresses changed")
-	d.Quiet()
+	d.Settled()
 	w.Remove("web-db")
 	w.Expect(len(w.Balancers()) == 0, "the balancer should go with its last member")
 	noRefusals(w)
@@ -101,7 +101,7 @@ func TestSharedBalancerStaysPrivateWhenTheMemberThatSaidSoGoes(t *testing.T) {
 	w.AwaitReady("b")
 	w.Remove("a")
 	w.AwaitCondition("b", "Ready", yes, "SettingsInherited", "disable-public-network")
-	d.Quiet()
+	d.Settled()
 	w.Remove("b")
 	w.Expect(countWrites(w, 0, "public_interface")+countWrites(w, 0, "detach") == 0 && len(w.Balancers()) == 1, "writes: %v", w.Writes(0))
 }

@@ -147,7 +147,7 @@ func TestRobotlbsDefaultsOutliveItsFinalizer(t *testing.T) {
 	w.Expect(len(w.Service("web").Finalizers) == 0, "finalizers: %v", w.Service("web").Finalizers)
 	d = w.Start()
 	addresses := Addresses(w.AwaitReady("web"))
-	d.Quiet()
+	d.Settled()
 	w.Expect(len(w.Writes(0)) == 1 && len(addresses) == 1 && slices.Equal(w.Reached("web"), ids[:1]), "at %v, after the writes %v", addresses, w.Writes(0))
 }
 

@@ -132,6 +132,17 @@ func (d *Daemon) Quiet() {
 	}
 }
 
+// Settled is Quiet once the backlog has ended. Cosmetic steps come last, after all that a test can wait for.
+func (d *Daemon) Settled() {
+	d.w.Helper()
+	d.w.Eventually("the backlog to end", func() bool {
+		d.Resyncs(1)
+		summaries := d.Lines(`"msg":"resync"`)
+		return summaries[len(summaries)-1].Backlog == 0
+	})
+	d.Quiet()
+}
+
 // Get fetches one of the daemon's routes. It needs LBSYNC_HTTP_ADDRESS.
 func (d *Daemon) Get(path string) (status int, body string) {
 	d.w.Helper()
