@@ -112,12 +112,7 @@ func TestLabelThatIsOnItsWayIsCleanedUpToo(t *testing.T) {
 			d.Resyncs(3)
 			proceed()
 			d.Await("add target", fmt.Sprint("server ", server.ID, " by label"))
-			w.Eventually("no server to have a label", func() (clean bool) {
-				w.Cloud.View(func(s *cloud.State) {
-					clean = !slices.ContainsFunc(s.Servers, func(server *cloud.Server) bool { return len(server.Labels) > 0 })
-				})
-				return clean
-			})
+			w.Eventually("the only server to have no label", func() bool { return len(serverLabels(w, server.ID)) == 0 })
 		})
 	}
 }
@@ -153,10 +148,7 @@ func TestLabelOfALostBalancerGoesWhenItsServiceJoinsAnother(t *testing.T) {
 	w.EditService("db", Set("name=front"))
 	d = w.Start("LBSYNC_TARGET_MODE=label")
 	w.AwaitPorts("front", 80, 5432)
-	w.Eventually("one label to be left", func() (one bool) {
-		w.Cloud.View(func(s *cloud.State) { one = len(s.Server(id).Labels) == 1 })
-		return one
-	})
+	w.Eventually("one label to be left", func() bool { return len(serverLabels(w, id)) == 1 })
 	w.AwaitTargets("front", id)
 	d.Settled()
 }
