@@ -206,7 +206,7 @@ func (s SetPublic) Describe(b Balancer) Description {
 
 func (s SetPublic) Apply(b Balancer) Balancer {
 	b.Public = s.To
-	b.Stale = b.Stale || b.Unborn()
+	b.Stale = b.Stale || !b.HasAddress()
 	return b
 }
 
@@ -271,7 +271,7 @@ func (d Detach) Describe(Balancer) Description {
 func (Detach) Apply(b Balancer) Balancer {
 	b.Attachment, b.Stale = Attachment{}, true
 	b.Targets = without(b.Targets, func(t Target) bool { return t.Private })
-	return b
+	return b.withoutTargetHealth(Target.NeedsNetwork)
 }
 
 func (d Detach) send(c *call) (*hcloud.Action, *hcloud.Response, error) {

@@ -48,19 +48,7 @@ func (r RemoveListener) Describe(Balancer) Description {
 
 func (r RemoveListener) Apply(b Balancer) Balancer {
 	b.Listeners = without(b.Listeners, func(l Listener) bool { return l.Port == r.Listener.Port })
-	b.Health = withoutPort(b.Health, r.Listener.Port)
-	return b
-}
-
-// withoutPort forgets health that a change has outdated.
-func withoutPort(health map[int]PortHealth, port int) map[int]PortHealth {
-	kept := map[int]PortHealth{}
-	for other, counts := range health {
-		if other != port {
-			kept[other] = counts
-		}
-	}
-	return kept
+	return b.withoutPortHealth(r.Listener.Port)
 }
 
 func (r RemoveListener) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
@@ -101,7 +89,7 @@ func (r RemoveTarget) Describe(Balancer) Description {
 
 func (r RemoveTarget) Apply(b Balancer) Balancer {
 	b.Targets = without(b.Targets, func(t Target) bool { return t == r.Target })
-	return b
+	return b.withoutTargetHealth(func(t Target) bool { return t == r.Target || t.Via != "" && t.ViaSelector() == r.Target })
 }
 
 func (r RemoveTarget) send(c *call) (*hcloud.Action, *hcloud.Response, error) {

@@ -34,7 +34,7 @@ func balancerFrom(lb *hcloud.LoadBalancer) *Balancer {
 		Algorithm: string(lb.Algorithm.Type), Protected: lb.Protection.Delete, Public: lb.PublicNet.Enabled,
 		IPv4:    Address{ipText(lb.PublicNet.IPv4.IP), lb.PublicNet.IPv4.DNSPtr},
 		IPv6:    Address{ipText(lb.PublicNet.IPv6.IP), lb.PublicNet.IPv6.DNSPtr},
-		Matches: map[string][]int64{}, Health: map[int]PortHealth{},
+		Matches: map[string][]int64{}, Health: map[int]PortHealth{}, TargetHealth: map[Target]map[int]HealthStatus{},
 	}
 	if t := lb.LoadBalancerType; t != nil {
 		b.Type = Type{t.Name, t.MaxTargets, t.MaxServices}
@@ -51,10 +51,11 @@ func balancerFrom(lb *hcloud.LoadBalancer) *Balancer {
 	for _, from := range lb.Targets {
 		target := targetFrom(from)
 		b.Targets = append(b.Targets, target)
-		b.countHealth(from.HealthStatus)
+		b.addHealth(target, from.HealthStatus)
 		for _, match := range from.Targets {
-			b.Matches[target.Selector] = append(b.Matches[target.Selector], targetFrom(match).Server)
-			b.countHealth(match.HealthStatus)
+			server := targetFrom(match).Server
+			b.Matches[target.Selector] = append(b.Matches[target.Selector], server)
+			b.addHealth(Target{Server: server, Private: target.Private, Via: target.Selector}, match.HealthStatus)
 		}
 	}
 	slices.SortFunc(b.Listeners, compareListeners)
@@ -63,31 +64,6 @@ func balancerFrom(lb *hcloud.LoadBalancer) *Balancer {
 }
 
 func compareListeners(a, b Listener) int { return a.Port - b.Port }
-
-func (b *Balancer) countHealth(statuses []hcloud.LoadBalancerTargetHealthStatus) {
-	for _, status := range statuses {
-		health := b.Health[status.ListenPort]
-		switch status.Status {
-		case hcloud.LoadBalancerTargetHealthStatusStatusHealthy:
-			health.Healthy++
-		case hcloud.LoadBalancerTargetHealthStatusStatusUnhealthy:
-			health.Unhealthy++
-			diagnosis := "unspecified"
-			if status.Detail != nil {
-				diagnosis = string(*status.Detail)
-			}
-			if status.HTTPStatusCode != nil {
-				diagnosis += fmt.Sprintf(" %d", *status.HTTPStatusCode)
-			}
-			if i, found := slices.BinarySearch(health.Diagnoses, diagnosis); !found {
-				health.Diagnoses = slices.Insert(health.Diagnoses, i, diagnosis)
-			}
-		default:
-			health.Unknown++
-		}
-		b.Health[status.ListenPort] = health
-	}
-}
 
 func targetFrom(t hcloud.LoadBalancerTarget) Target {
 	switch {

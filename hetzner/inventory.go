@@ -99,7 +99,7 @@ func (e *entry) believes(read *Balancer, began time.Time) bool {
 	// These cannot be predicted in full, and no earlier state looks like their result.
 	switch change := e.last.(type) {
 	case Create:
-		return !read.Unborn()
+		return read.HasAddress()
 	case Attach:
 		return read.Attachment.Satisfies(change.To)
 	case Detach:
@@ -109,7 +109,8 @@ func (e *entry) believes(read *Balancer, began time.Time) bool {
 }
 
 func sameSettings(a, b Balancer) bool {
-	b.ReadAt, b.Stale, b.Health, b.Matches = a.ReadAt, a.Stale, a.Health, a.Matches
+	b.ReadAt, b.Stale = a.ReadAt, a.Stale
+	b.Health, b.TargetHealth, b.Matches = a.Health, a.TargetHealth, a.Matches
 	return reflect.DeepEqual(a, b)
 }
 

@@ -35,7 +35,10 @@ type Balancer struct {
 	Matches map[string][]int64
 	// Health counts the targets of each listen port.
 	Health map[int]PortHealth
-	// Stillborn means that the creation failed and left this behind.
+	// TargetHealth has the known results by target and listen port. A server that a
+	// label selector matches has the key Target{Server, Private, Via: selector}.
+	TargetHealth map[Target]map[int]HealthStatus
+	// Stillborn is what CreateFailed returns.
 	Stillborn bool
 
 	// ReadAt is when the last read of the balancer began.
@@ -46,8 +49,11 @@ type Balancer struct {
 	Stale bool
 }
 
-// Unborn reports whether the balancer has no address yet.
-func (b *Balancer) Unborn() bool { return b.IPv4.IP == "" && (b.Public || b.Attachment.IP == "") }
+// HasAddress reports whether Hetzner has given the balancer its address.
+func (b *Balancer) HasAddress() bool { return b.IPv4.IP != "" || !b.Public && b.Attachment.IP != "" }
+
+// CreateFailed reports whether the create action failed and left this balancer behind.
+func (b *Balancer) CreateFailed() bool { return b.Stillborn }
 
 // Listener returns the listener on a port.
 func (b *Balancer) Listener(port int) (Listener, bool) {
@@ -110,11 +116,4 @@ func inRange(cidr, ip string) bool {
 	prefix, _ := netip.ParsePrefix(cidr)
 	address, _ := netip.ParseAddr(ip)
 	return prefix.Contains(address)
-}
-
-// PortHealth is what Hetzner's checks say about one listen port.
-type PortHealth struct {
-	Healthy, Unhealthy, Unknown int
-	// Diagnoses are Hetzner's distinct reasons for the unhealthy ones.
-	Diagnoses []string
 }

@@ -173,7 +173,7 @@ func (p *Project) readsFor(needs Needs) (one, all bool) {
 // examineUnborn tells a creation that is still running from one that failed.
 func (p *Project) examineUnborn(ctx context.Context, balancers ...*Balancer) error {
 	for _, b := range balancers {
-		if known := p.inventory.get(b.ID); !b.Unborn() || known != nil && known.Busy {
+		if known := p.inventory.get(b.ID); b.HasAddress() || known != nil && known.Busy {
 			continue
 		}
 		actions, _, err := p.api.LoadBalancer.Action.ListFor(ctx, &hcloud.LoadBalancer{ID: b.ID}, hcloud.ActionListOpts{})

@@ -24,6 +24,9 @@ type State struct {
 	Dedicated []string
 	// Unhealthy gives Hetzner's diagnosis for a target and a listen port, or "" if it is healthy.
 	Unhealthy func(target Target, port int) string
+	// Health, if set, is used instead of Unhealthy. Its status is "healthy", "unhealthy" or
+	// "unknown". It runs under the Cloud's lock, and b may be a copy, so compare IDs.
+	Health func(b *Balancer, target Target, port int) (status, detail string)
 	// UnknownZones lists the domains for which issuance fails.
 	UnknownZones []string
 

@@ -248,13 +248,21 @@ func (s *State) renderTarget(b *Balancer, t Target) wireTarget {
 		w.Type, w.UsePrivateIP = "ip", nil
 	}
 	for _, service := range b.Services {
-		health := wireHealth{Port: service.ListenPort, Status: "healthy"}
-		if s.Unhealthy != nil {
-			if health.Detail = nullable(s.Unhealthy(t, service.ListenPort)); health.Detail != nil {
-				health.Status = "unhealthy"
-			}
-		}
-		w.Health = append(w.Health, health)
+		status, detail := s.healthOf(b, t, service.ListenPort)
+		w.Health = append(w.Health, wireHealth{service.ListenPort, status, nullable(detail)})
 	}
 	return w
+}
+
+func (s *State) healthOf(b *Balancer, t Target, port int) (status, detail string) {
+	if s.Health != nil {
+		return s.Health(b, t, port)
+	}
+	if s.Unhealthy != nil {
+		detail = s.Unhealthy(t, port)
+	}
+	if detail != "" {
+		return "unhealthy", detail
+	}
+	return "healthy", ""
 }

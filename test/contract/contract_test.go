@@ -98,7 +98,7 @@ func (s *session) settles(change hetzner.Change) {
 	for deadline := time.Now().Add(30 * time.Second); ; <-time.After(time.Second) {
 		got := s.fresh()
 		want := change.Apply(*got)
-		if want.Health = got.Health; reflect.DeepEqual(*got, want) {
+		if want.Health, want.TargetHealth = got.Health, got.TargetHealth; reflect.DeepEqual(*got, want) {
 			return
 		}
 		if time.Now().After(deadline) {
@@ -213,7 +213,7 @@ func TestContract(t *testing.T) {
 		}},
 		{"one request creates a balancer with its network, ports and private targets", func() {
 			s.must(s.try(create))
-			if b := s.read(); b.Unborn() || b.Attachment.IP == "" || b.Type != hetzner.Types[0] || !reflect.DeepEqual(b.Listeners, create.Balancer.Listeners) || !slices.Equal(b.Targets, create.Balancer.Targets) {
+			if b := s.read(); !b.HasAddress() || b.Attachment.IP == "" || b.Type != hetzner.Types[0] || !reflect.DeepEqual(b.Listeners, create.Balancer.Listeners) || !slices.Equal(b.Targets, create.Balancer.Targets) {
 				t.Fatalf("got %+v", b)
 			}
 		}},

@@ -1,0 +1,6 @@
+package hetzner
+
+// Unborn reports whether the balancer has no address yet.
+//
+// Deprecated: Use [Balancer.HasAddress], which says the opposite.
+func (b *Balancer) Unborn() bool { return !b.HasAddress() }

@@ -1,0 +1,90 @@
+package hetzner
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+)
+
+// HealthStatus is the result of Hetzner's health check for one target and one
+// listen port. The zero value means that it is unknown.
+type HealthStatus string
+
+// The known results.
+const (
+	Healthy   HealthStatus = "healthy"
+	Unhealthy HealthStatus = "unhealthy"
+)
+
+// PortHealth is what Hetzner's checks say about one listen port.
+type PortHealth struct {
+	Healthy, Unhealthy, Unknown int
+	// Diagnoses are Hetzner's distinct reasons for the unhealthy ones.
+	Diagnoses []string
+}
+
+// addHealth adds one target's results to a balancer that is not shared yet.
+func (b *Balancer) addHealth(target Target, results []hcloud.LoadBalancerTargetHealthStatus) {
+	byPort := map[int]HealthStatus{}
+	for _, result := range results {
+		counts := b.Health[result.ListenPort]
+		switch result.Status {
+		case hcloud.LoadBalancerTargetHealthStatusStatusHealthy:
+			byPort[result.ListenPort] = Healthy
+			counts.Healthy++
+		case hcloud.LoadBalancerTargetHealthStatusStatusUnhealthy:
+			byPort[result.ListenPort] = Unhealthy
+			counts.Unhealthy++
+			if i, found := slices.BinarySearch(counts.Diagnoses, diagnosisOf(result)); !found {
+				counts.Diagnoses = slices.Insert(counts.Diagnoses, i, diagnosisOf(result))
+			}
+		default:
+			counts.Unknown++
+		}
+		b.Health[result.ListenPort] = counts
+	}
+	if len(byPort) > 0 {
+		b.TargetHealth[target] = byPort
+	}
+}
+
+func diagnosisOf(result hcloud.LoadBalancerTargetHealthStatus) string {
+	diagnosis := "unspecified"
+	if result.Detail != nil {
+		diagnosis = string(*result.Detail)
+	}
+	if result.HTTPStatusCode != nil {
+		diagnosis += fmt.Sprintf(" %d", *result.HTTPStatusCode)
+	}
+	return diagnosis
+}
+
+// withoutTargetHealth forgets the health of some targets. The maps are shared, so it copies them.
+func (b Balancer) withoutTargetHealth(outdated func(Target) bool) Balancer {
+	for target := range b.TargetHealth {
+		if outdated(target) {
+			b.TargetHealth = maps.Clone(b.TargetHealth)
+			maps.DeleteFunc(b.TargetHealth, func(t Target, _ map[int]HealthStatus) bool { return outdated(t) })
+			break
+		}
+	}
+	return b
+}
+
+// withoutPortHealth forgets the health of one listen port. The maps are shared, so it copies them.
+func (b Balancer) withoutPortHealth(port int) Balancer {
+	counts := map[int]PortHealth{}
+	maps.Copy(counts, b.Health)
+	delete(counts, port)
+	b.Health, b.TargetHealth = counts, maps.Clone(b.TargetHealth)
+	for target, byPort := range b.TargetHealth {
+		byPort = maps.Clone(byPort)
+		delete(byPort, port)
+		if b.TargetHealth[target] = byPort; len(byPort) == 0 {
+			delete(b.TargetHealth, target)
+		}
+	}
+	return b
+}
