@@ -22,23 +22,35 @@ func init() {
 	flag.DurationVar(&Patience, "patience", Patience, "how long a test waits for anything")
 }
 
-// Until polls until a check has nothing to complain of.
-func (w *World) Until(check func() (complaint string)) {
+// Until polls until a check returns no failure message.
+func (w *World) Until(check func() (failure string)) {
 	w.Helper()
-	deadline := time.Now().Add(Patience)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		complaint := check()
-		if complaint == "" {
+	w.poll(0, check)
+}
+
+// poll is Until for something that is known to take a while.
+func (w *World) poll(expected time.Duration, check func() (failure string)) {
+	w.Helper()
+	began, timeout, longestPause := time.Now(), Patience, 200*time.Millisecond
+	if w.simulated {
+		timeout = simulatedTimeout
+	}
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, longestPause) {
+		failure := check()
+		if failure == "" {
 			return
 		}
-		if time.Now().After(deadline) {
-			w.Fatalf("gave up waiting: %s", complaint)
+		if time.Since(began) > expected+timeout {
+			w.Fatalf("gave up waiting: %s", failure)
+		}
+		if w.simulated { // only the checks cost real time, so a long wait makes few
+			longestPause = max(longestPause, time.Since(began)/10)
 		}
 		time.Sleep(pause)
 	}
 }
 
-// Unless returns a complaint if a condition does not hold.
+// Unless returns a failure message if a condition does not hold.
 func Unless(holds bool, format string, args ...any) string {
 	if holds {
 		return ""

@@ -31,7 +31,8 @@ type Line struct {
 // Daemon is a running hcloud-lb-sync.
 type Daemon struct {
 	*Process
-	w *World
+	w       *World
+	program *program // nil unless the World is simulated
 
 	mu     sync.Mutex
 	parsed int
@@ -41,11 +42,19 @@ type Daemon struct {
 // Launch starts a daemon.
 func (w *World) Launch(env ...string) *Daemon {
 	w.Helper()
-	process, err := StartProcess(w.Binary, slices.Concat(w.Env, env))
+	start := w.startBinary
+	if w.simulated {
+		start = w.startInProcess
+	}
+	d, err := start(slices.Concat(w.Env, env))
 	w.Must(err)
-	d := &Daemon{Process: process, w: w}
 	w.daemons = append(w.daemons, d)
 	return d
+}
+
+func (w *World) startBinary(env []string) (*Daemon, error) {
+	process, err := StartProcess(w.Binary, env)
+	return &Daemon{Process: process, w: w}, err
 }
 
 // Start starts a daemon and waits until it leads.
@@ -58,6 +67,9 @@ func (w *World) Start(env ...string) *Daemon {
 
 // Run runs a subcommand to its end. The error has its standard error in it.
 func (w *World) Run(env []string, args ...string) (string, error) {
+	if w.simulated {
+		return w.runInProcess(slices.Concat(w.Env, env), args)
+	}
 	var errors bytes.Buffer
 	command := exec.Command(w.Binary, args...)
 	command.Env, command.Dir, command.Stderr = slices.Concat(w.Env, env), w.Dir, &errors
@@ -119,7 +131,11 @@ func (d *Daemon) Resyncs(count int) {
 	d.w.Helper()
 	const summary = `"msg":"resync"`
 	want := len(d.Lines(summary)) + count
-	d.w.Eventually("more resyncs", func() bool { return len(d.Lines(summary)) >= want })
+	var expected time.Duration
+	if d.program != nil {
+		expected = time.Duration(count) * d.program.config.ResyncInterval
+	}
+	d.w.poll(expected, func() string { return Unless(len(d.Lines(summary)) >= want, "more resyncs") })
 }
 
 // Quiet fails if a whole audit, and the passes after it, write to Hetzner.
@@ -143,10 +159,19 @@ func (d *Daemon) Settled() {
 	d.Quiet()
 }
 
-// Get fetches one of the daemon's routes. It needs LBSYNC_HTTP_ADDRESS.
+// Get fetches one of the daemon's routes. A real daemon needs LBSYNC_HTTP_ADDRESS for it.
 func (d *Daemon) Get(path string) (status int, body string) {
 	d.w.Helper()
-	response, err := http.Get("http://" + d.Await(`"msg":"starting"`).HTTP + path)
+	address := d.Await(`"msg":"starting"`).HTTP
+	if d.program != nil {
+		// An open socket stops the simulated clock, so it is open for this request only.
+		bound, stop, err := d.program.monitor.Serve("127.0.0.1:0")
+		d.w.Must(err)
+		defer stop()
+		address = bound
+	}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Get("http://" + address + path)
 	d.w.Must(err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)

@@ -33,25 +33,30 @@ func Root(parts ...string) string {
 	return filepath.Join(slices.Concat([]string{filepath.Dir(file), "..", ".."}, parts)...)
 }
 
-// Process is a child whose output is kept.
+// Process is a running program whose output is kept.
 type Process struct {
-	command *exec.Cmd
-	exited  chan struct{}
+	pid    int // zero for a simulated daemon
+	signal func(syscall.Signal)
+	exited chan struct{}
+	code   int // set before exited is closed
 
-	mu     sync.Mutex
-	output bytes.Buffer
+	mu         sync.Mutex
+	output     bytes.Buffer
+	discarding bool
 }
 
 // StartProcess runs a program with exactly the given environment.
 func StartProcess(path string, env []string, args ...string) (*Process, error) {
-	p := &Process{command: exec.Command(path, args...), exited: make(chan struct{})}
-	p.command.Env, p.command.Dir, p.command.Stdout, p.command.Stderr = append([]string{}, env...), os.TempDir(), p, p
-	p.command.SysProcAttr = dieWithParent()
-	if err := p.command.Start(); err != nil {
+	p, command := &Process{exited: make(chan struct{})}, exec.Command(path, args...)
+	command.Env, command.Dir, command.Stdout, command.Stderr = append([]string{}, env...), os.TempDir(), p, p
+	command.SysProcAttr = dieWithParent()
+	if err := command.Start(); err != nil {
 		return nil, err
 	}
+	p.pid, p.signal = command.Process.Pid, func(signal syscall.Signal) { _ = command.Process.Signal(signal) }
 	go func() {
-		_ = p.command.Wait() // ExitCode tells
+		_ = command.Wait() // the exit code shows a failure
+		p.code = command.ProcessState.ExitCode()
 		close(p.exited)
 	}()
 	return p, nil
@@ -68,7 +73,16 @@ func startTool(name string, args ...string) (*Process, error) {
 func (p *Process) Write(data []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.discarding {
+		return len(data), nil
+	}
 	return p.output.Write(data)
+}
+
+func (p *Process) discardOutput() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.discarding = true
 }
 
 // Output returns what the process has written, from an offset on.
@@ -79,10 +93,10 @@ func (p *Process) Output(from int) string {
 }
 
 // PID returns the process ID.
-func (p *Process) PID() int { return p.command.Process.Pid }
+func (p *Process) PID() int { return p.pid }
 
 // Signal does nothing if the process has ended.
-func (p *Process) Signal(signal syscall.Signal) { _ = p.command.Process.Signal(signal) }
+func (p *Process) Signal(signal syscall.Signal) { p.signal(signal) }
 
 // Kill ends the process at once.
 func (p *Process) Kill() {
@@ -99,7 +113,7 @@ func (p *Process) ExitCode(timeout time.Duration) (int, bool) {
 	if p.Running() {
 		return 0, false
 	}
-	return p.command.ProcessState.ExitCode(), true
+	return p.code, true
 }
 
 // Running reports whether the process has not ended.

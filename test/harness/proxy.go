@@ -18,7 +18,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
 )
 
-var upstream = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, ForceAttemptHTTP2: true}
+var realAPIServer = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, ForceAttemptHTTP2: true}
 
 // Proxy stands between the daemon and the API server. It signs in as the
 // daemon's service account, shows it one world only, and can inject faults.
@@ -31,7 +31,7 @@ type Proxy struct {
 	watches  []*watchBody
 }
 
-func newProxy(c *Cluster, selector string) *Proxy {
+func newProxy(c *Cluster, upstream http.RoundTripper, selector string) *Proxy {
 	target, _ := url.Parse(c.url)
 	p := &Proxy{fault: func(hetznertest.Request) hetznertest.Fault { return hetznertest.Fault{} }}
 	p.forward = &httputil.ReverseProxy{

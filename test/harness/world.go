@@ -38,8 +38,9 @@ type World struct {
 	// Env is what every daemon gets. Later entries win.
 	Env []string
 
-	suffix  string
-	daemons []*Daemon
+	simulated bool
+	suffix    string
+	daemons   []*Daemon
 }
 
 // World takes a part of the cluster, and wipes it when the test ends.
@@ -142,7 +143,7 @@ func (w *World) open(options hetznertest.Options, selector string) {
 	w.Dir, err = os.MkdirTemp(w.dir, "world")
 	w.Must(err)
 	w.Cleanup(func() { _ = os.RemoveAll(w.Dir) })
-	w.Cloud, w.Proxy = hetznertest.New(options), newProxy(w.Cluster, selector)
+	w.Cloud, w.Proxy = hetznertest.New(options), newProxy(w.Cluster, realAPIServer, selector)
 	kubeconfig := filepath.Join(w.Dir, "kubeconfig")
 	w.Must(writeKubeconfig(kubeconfig, w.serve(w.Proxy), "", w.Name("kube-system")))
 	w.Env = []string{

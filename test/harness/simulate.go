@@ -1,0 +1,74 @@
+package harness
+
+import (
+	"net/http"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness/internal/apiserver"
+)
+
+const (
+	// simulatedTimeout covers several resyncs at the default interval. It is well
+	// under an hour, so a test with that interval shows that events alone suffice.
+	simulatedTimeout = 15 * time.Minute
+	// shutdownTime lets the goroutines that still sleep at the end of a test wake and return.
+	shutdownTime = time.Hour
+)
+
+// isolateClientGo turns off client-go's global log and its global rate limit for
+// errors. The limit would compare times from the clocks of different tests.
+var isolateClientGo = sync.OnceFunc(func() {
+	utilruntime.ErrorHandlers = nil
+	klog.SetLoggerWithOptions(klog.Logger{}, klog.ContextualLogger(true))
+})
+
+// Simulate runs a test in a World that needs no other process. The daemon runs
+// in this one, against a fake API server, on synctest's clock: time passes only
+// while everything waits, and then it passes at once. The daemon has its default
+// settings, and names have no suffix.
+//
+// Such a World has no RBAC, no kubectl, and no signals but SIGTERM and SIGKILL.
+func Simulate(t *testing.T, options hetznertest.Options, test func(*World)) {
+	t.Helper()
+	isolateClientGo()
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(func() { time.Sleep(shutdownTime) })
+		api := handlerTransport(apiserver.New())
+		w := &World{T: t, Cluster: simulatedCluster(t, api), Dir: t.TempDir(), simulated: true}
+		w.Cloud, w.Proxy = hetznertest.New(options), newProxy(w.Cluster, api, "")
+		w.Env = []string{"HCLOUD_ENDPOINT=" + simulatedEndpoint, "HCLOUD_TOKEN=" + hetznertest.Token, "LBSYNC_CLUSTER_ID=" + ClusterID}
+		w.createNamespaces("shop", "other", "kube-system")
+		t.Cleanup(w.checkDaemons)
+		test(w)
+	})
+}
+
+func simulatedCluster(t T, api http.RoundTripper) *Cluster {
+	const url = "http://127.0.0.0" + memoryPort
+	client, err := kubernetes.NewForConfig(&rest.Config{
+		Host: url, Transport: api, QPS: -1, ContentConfig: rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
+	})
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return &Cluster{Interface: client, url: url}
+}
+
+// Wait lets time pass. In a simulated World that costs only the work that the
+// daemon does meanwhile, and the daemon is idle when Wait returns.
+func (w *World) Wait(duration time.Duration) {
+	time.Sleep(duration)
+	if w.simulated {
+		synctest.Wait()
+	}
+}
