@@ -38,36 +38,8 @@ func worldWith(t *testing.T, options cloud.Options) *World {
 	return cluster.World(t, options)
 }
 
-func addNetwork(w *World, name string) (id int64) {
-	w.Cloud.Edit(func(s *cloud.State) { id = s.AddNetwork(name).ID })
-	return id
-}
-
-func addCertificate(w *World, name string) (id int64) {
-	w.Cloud.Edit(func(s *cloud.State) { id = s.AddCertificate(name).ID })
-	return id
-}
-
-func editServer(w *World, id int64, edit func(*cloud.Server)) {
-	w.Cloud.Edit(func(s *cloud.State) { edit(s.Server(id)) })
-}
-
 func nodePort(w *World, service string, index int) int {
 	return int(w.Service(service).Spec.Ports[index].NodePort)
 }
 
-// refusing makes Hetzner refuse the writes whose path and body have all the parts.
-func refusing(w *World, code string, parts ...string) {
-	w.Cloud.SetFault(func(r cloud.Request) cloud.Fault {
-		if r.IsWrite() && ContainsAll(r.Method+" "+r.Path+" "+r.Body, parts...) {
-			return cloud.Fault{Status: 422, Code: code}
-		}
-		return cloud.Fault{}
-	})
-}
-
 func noFault(cloud.Request) cloud.Fault { return cloud.Fault{} }
-
-func countWrites(w *World, after int, parts ...string) int {
-	return Count(w.Writes(after), func(r cloud.Request) bool { return ContainsAll(r.Method+" "+r.Path, parts...) })
-}

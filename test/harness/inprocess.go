@@ -62,7 +62,7 @@ func (w *World) newProgram(env, args []string, log io.Writer) (p *program, err e
 	p.log = report.NewLogger(log, c.LogLevel, c.LogFormat)
 	p.journal = report.NewJournal(p.log)
 
-	api, cloud := serveInMemory(w.Proxy), serveInMemory(w.Cloud)
+	api, cloud := serveInMemory(w.Proxy), serveInMemory(takingTime(w.Cloud))
 	p.disconnect = func() { api.stop(); cloud.stop() }
 	w.Cleanup(p.disconnect)
 	if c.Endpoint == simulatedEndpoint {

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"net/http"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -38,6 +39,7 @@ var isolateClientGo = sync.OnceFunc(func() {
 // settings, and names have no suffix.
 //
 // Such a World has no RBAC, no kubectl, and no signals but SIGTERM and SIGKILL.
+// The test must not use t.Context() or other channels that were made outside it.
 func Simulate(t *testing.T, options hetznertest.Options, test func(*World)) {
 	t.Helper()
 	isolateClientGo()
@@ -71,4 +73,15 @@ func (w *World) Wait(duration time.Duration) {
 	if w.simulated {
 		synctest.Wait()
 	}
+}
+
+// takingTime moves the clock during a write to certificates. On a real clock, what
+// comes after a request is later than what came before it, and the daemon relies on that.
+func takingTime(handler http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/certificates") {
+			time.Sleep(time.Microsecond)
+		}
+		handler.ServeHTTP(w, r)
+	})
 }

@@ -1,4 +1,4 @@
-package e2e
+package syncer_test
 
 import (
 	"fmt"
@@ -183,9 +183,8 @@ func TestEveryAnnotationHasACase(t *testing.T) {
 	}
 }
 
-// annotationWorld has one Service for each case, with the annotation at its first value.
-func annotationWorld(t *testing.T) (w *World, expect func(func(annotationCase) string)) {
-	w = world(t)
+// addAnnotationCases starts a daemon with one Service for each case, with the annotation at its first value.
+func addAnnotationCases(w *World) (expect func(func(annotationCase) string)) {
 	for _, name := range []string{"one", "two"} {
 		addNetwork(w, name)
 		addCertificate(w, name)
@@ -200,8 +199,8 @@ func annotationWorld(t *testing.T) (w *World, expect func(func(annotationCase) s
 		}
 	}
 	d := w.Start()
-	return w, func(want func(annotationCase) string) {
-		t.Helper()
+	return func(want func(annotationCase) string) {
+		w.Helper()
 		for i, c := range annotationCases {
 			w.Until(func() string {
 				got, name := "nothing", fmt.Sprint("case-", i)
@@ -225,48 +224,52 @@ func editEach(w *World, edit func(annotationCase) string) {
 }
 
 func TestEveryAnnotationIsSetChangedAndRemoved(t *testing.T) {
-	w, expect := annotationWorld(t)
-	expect(func(c annotationCase) string { return c.set[1] })
-	editEach(w, func(c annotationCase) string { return c.key + "=" + c.change[0] })
-	expect(func(c annotationCase) string { return c.change[1] })
+	simulate(t, func(w *World) {
+		expect := addAnnotationCases(w)
+		expect(func(c annotationCase) string { return c.set[1] })
+		editEach(w, func(c annotationCase) string { return c.key + "=" + c.change[0] })
+		expect(func(c annotationCase) string { return c.change[1] })
 
-	// An invalid value is told, and leaves things as the last valid one had them.
-	before := len(w.Cloud.Requests())
-	garbage := "%\\ =(" + strings.Repeat("x", 300)
-	editEach(w, func(c annotationCase) string { return c.key + "=" + garbage })
-	for i, c := range annotationCases {
-		w.AwaitProblem(fmt.Sprint("case-", i), "InvalidAnnotation", c.key+`: "%`, "; use ")
-	}
-	w.Expect(len(w.Writes(before)) == 0, "invalid values caused writes: %v", w.Writes(before))
+		// An invalid value is told, and leaves things as the last valid one had them.
+		before := len(w.Cloud.Requests())
+		garbage := "%\\ =(" + strings.Repeat("x", 300)
+		editEach(w, func(c annotationCase) string { return c.key + "=" + garbage })
+		for i, c := range annotationCases {
+			w.AwaitProblem(fmt.Sprint("case-", i), "InvalidAnnotation", c.key+`: "%`, "; use ")
+		}
+		w.Expect(len(w.Writes(before)) == 0, "invalid values caused writes: %v", w.Writes(before))
 
-	editEach(w, func(c annotationCase) string { return c.key + "-" })
-	expect(func(c annotationCase) string { return c.remove })
-	refused := Count(w.Writes(0), func(r cloud.Request) bool { return r.Status >= 400 })
-	w.Expect(refused == 0, "Hetzner refused %d requests", refused)
+		editEach(w, func(c annotationCase) string { return c.key + "-" })
+		expect(func(c annotationCase) string { return c.remove })
+		refused := Count(w.Writes(0), func(r cloud.Request) bool { return r.Status >= 400 })
+		w.Expect(refused == 0, "Hetzner refused %d requests", refused)
+	})
 }
 
 func TestEveryRefusedChangeIsToldAndLeavesTargetsFollowing(t *testing.T) {
-	w, expect := annotationWorld(t)
-	expect(func(c annotationCase) string { return c.set[1] })
-	late := w.AddServer("late")
-	w.Cloud.SetFault(func(r cloud.Request) cloud.Fault {
-		if r.IsWrite() && !strings.Contains(r.Body+r.Path, fmt.Sprint(late.ID)) {
-			return cloud.Fault{Status: 422, Code: "invalid_input"}
-		}
-		return cloud.Fault{}
-	})
-	editEach(w, func(c annotationCase) string { return c.key + "=" + c.change[0] })
-	w.AddBareNode("late", OnServer(late), Label("pool", "a"))
-	noWrite := []string{"location", "network-zone", "paused", "ignore-source-ranges", "hostname", "ipv6-disabled", "disable-private-ingress", "http-managed-certificate-name", "robotlb/lb-location"}
-	leavesLateOut := []string{"paused", "targets", "target-mode", "robotlb/node-selector"}
-	for i, c := range annotationCases {
-		name := fmt.Sprint("case-", i)
-		if !slices.Contains(noWrite, c.key) {
-			w.AwaitProblem(name, "Refused", "injected fault")
-		}
-		w.Until(func() string {
-			reached := w.Reached(name)
-			return Unless(len(reached) >= 2 && (slices.Contains(reached, late.ID) || slices.Contains(leavesLateOut, c.key)), "%s reaches %v", c.key, reached)
+	simulate(t, func(w *World) {
+		expect := addAnnotationCases(w)
+		expect(func(c annotationCase) string { return c.set[1] })
+		late := w.AddServer("late")
+		w.Cloud.SetFault(func(r cloud.Request) cloud.Fault {
+			if r.IsWrite() && !strings.Contains(r.Body+r.Path, fmt.Sprint(late.ID)) {
+				return cloud.Fault{Status: 422, Code: "invalid_input"}
+			}
+			return cloud.Fault{}
 		})
-	}
+		editEach(w, func(c annotationCase) string { return c.key + "=" + c.change[0] })
+		w.AddBareNode("late", OnServer(late), Label("pool", "a"))
+		noWrite := []string{"location", "network-zone", "paused", "ignore-source-ranges", "hostname", "ipv6-disabled", "disable-private-ingress", "http-managed-certificate-name", "robotlb/lb-location"}
+		leavesLateOut := []string{"paused", "targets", "target-mode", "robotlb/node-selector"}
+		for i, c := range annotationCases {
+			name := fmt.Sprint("case-", i)
+			if !slices.Contains(noWrite, c.key) {
+				w.AwaitProblem(name, "Refused", "injected fault")
+			}
+			w.Until(func() string {
+				reached := w.Reached(name)
+				return Unless(len(reached) >= 2 && (slices.Contains(reached, late.ID) || slices.Contains(leavesLateOut, c.key)), "%s reaches %v", c.key, reached)
+			})
+		}
+	})
 }
