@@ -1,0 +1,127 @@
+//go:build traffic && linux
+
+package traffic
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
+)
+
+const (
+	// preStop is how long pods must keep serving for planned operations to lose nothing.
+	preStop = 15 * time.Second
+	// autoscalerDelay is the time between the cluster autoscaler's taint and its evictions.
+	autoscalerDelay = 5 * time.Second
+	// nodeDeletionDelay is the time between a server's power-off and the deletion of its Node.
+	nodeDeletionDelay = 10 * time.Second
+
+	poolLabel       = "pool"
+	selectorSetting = "load-balancer.hetzner.cloud/node-selector="
+)
+
+// operation is something that happens to a cluster of four Nodes while requests arrive. Nodes 1 and 2 are pool a,
+// and the others are pool b.
+type operation struct {
+	name string
+	// podsOn has the Node of each pod at the start.
+	podsOn  []int
+	preStop time.Duration
+	// annotations are on every Service from the start.
+	annotations []string
+	// privateNetwork attaches the balancers to a network from the start.
+	privateNetwork bool
+	// duration is how long requests are sent at least. They go on if act takes longer.
+	duration time.Duration
+	// act returns when the operation is complete.
+	act  func(*run)
+	goal goal
+}
+
+// goal is what the daemon must reach. The zero goal allows no failed request.
+type goal struct {
+	// failedLocal and failedCluster are the most failed requests, by externalTrafficPolicy.
+	failedLocal, failedCluster int
+	// movedPods limits the requests to Hetzner, unless it is zero.
+	movedPods int
+	noWarning bool
+}
+
+var operations = []operation{
+	{
+		name: "rolling-update", podsOn: []int{1, 2}, preStop: preStop, duration: 90 * time.Second,
+		act: func(r *run) { r.deploy(3, 4) }, goal: goal{movedPods: 2, noWarning: true},
+	},
+	{
+		name: "rolling-update-one-replica", podsOn: []int{1}, preStop: preStop, duration: 90 * time.Second,
+		act: func(r *run) { r.deploy(3) }, goal: goal{movedPods: 1, noWarning: true},
+	},
+	{
+		name: "rolling-update-no-prestop", podsOn: []int{1, 2}, duration: 90 * time.Second,
+		act: func(r *run) { r.deploy(3, 4) }, goal: goal{failedLocal: 90, failedCluster: 90, movedPods: 2},
+	},
+	{name: "cluster-api-drain", podsOn: []int{1, 2}, preStop: preStop, duration: 40 * time.Second, act: clusterAPIDrain, goal: goal{movedPods: 1}},
+	{name: "autoscaler-drain", podsOn: []int{1, 2}, preStop: preStop, duration: 45 * time.Second, act: autoscalerDrain, goal: goal{movedPods: 1}},
+	{name: "scale-up", podsOn: []int{1, 2}, preStop: preStop, duration: 70 * time.Second, act: scaleUp},
+	{
+		// Under Cluster every Node forwards to the dead pod until Kubernetes drops its endpoint, which no balancer can
+		// prevent. The goal there is to lose no more than with Hetzner's default checks and no draining.
+		name: "node-dies", podsOn: []int{1, 2}, preStop: preStop, duration: 90 * time.Second,
+		act: func(r *run) { r.powerOff(r.nodes[1]) }, goal: goal{failedLocal: 100, failedCluster: 750},
+	},
+	{name: "pool-switch", podsOn: []int{1, 2, 3, 4}, preStop: preStop, annotations: []string{selectorSetting + poolLabel + "=a"}, duration: time.Minute, act: poolSwitch},
+	{name: "private-targets", podsOn: []int{1, 2}, preStop: preStop, privateNetwork: true, duration: time.Minute, act: switchToPrivateTargets},
+}
+
+func chosenOperations() ([]operation, error) {
+	names := *operationsFlag
+	if names == "" && testing.Short() {
+		names = "rolling-update,cluster-api-drain"
+	}
+	return choose("operations", names, operations, func(op operation) string { return op.name })
+}
+
+func clusterAPIDrain(r *run) {
+	r.log("node 1 is cordoned")
+	r.EditNode(r.nodes[1].shortName, func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	evictAndDelete(r, r.nodes[1])
+}
+
+func autoscalerDrain(r *run) {
+	r.log("node 1 is tainted")
+	r.EditNode(r.nodes[1].shortName, harness.Taint("ToBeDeletedByClusterAutoscaler"))
+	time.Sleep(autoscalerDelay)
+	evictAndDelete(r, r.nodes[1])
+}
+
+func evictAndDelete(r *run, n *node) {
+	r.evict(n)
+	r.powerOff(n)
+	time.Sleep(nodeDeletionDelay)
+	r.log("node %d is deleted", n.number)
+	r.DeleteNode(n.shortName)
+}
+
+// scaleUp adds a Node, and then one pod there and one on a Node that had none.
+func scaleUp(r *run) {
+	r.awaitKubeProxy(r.addNode(5))
+	r.scale(4)
+	r.awaitPodsOn(1, 2, 3, 5)
+}
+
+func poolSwitch(r *run) {
+	r.annotateServices(selectorSetting + poolLabel + "=b")
+	r.awaitTargets(func(t hetznertest.Target) bool {
+		return slices.Contains([]int64{r.nodes[3].server.ID, r.nodes[4].server.ID}, t.Server)
+	})
+}
+
+func switchToPrivateTargets(r *run) {
+	r.annotateServices("load-balancer.hetzner.cloud/use-private-ip=true")
+	r.awaitTargets(func(t hetznertest.Target) bool { return t.Private })
+}
