@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [scheduler]
+  build-tags: [scheduler, traffic]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, nilerr, unconvert, unparam, wastedassign]

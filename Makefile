@@ -9,7 +9,7 @@ export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hcloud-lb-sync
 TEST := go test -parallel 16
 RENDER := $(TOOLS)/bin/helm template hcloud-lb-sync manifests/chart --namespace kube-system
 
-.PHONY: build demo test test-scheduler test-live soak fuzz bench lint generate image control-plane helm golangci-lint
+.PHONY: build demo test test-scheduler test-traffic test-traffic-short test-live soak fuzz bench lint generate image control-plane helm golangci-lint
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/hcloud-lb-sync .
@@ -23,6 +23,15 @@ test: control-plane helm
 
 test-scheduler: control-plane
 	$(TEST) -race -tags scheduler $(TESTFLAGS) ./test/scheduler
+
+# The daemon is compiled first because its modules cannot be downloaded inside the test's namespaces.
+test-traffic: control-plane
+	@test/traffic/install.sh
+	go build -o /dev/null .
+	go test -tags traffic -count=1 -v -timeout 40m ./test/traffic -peer '$(abspath $(PEER))' $(TESTFLAGS)
+
+test-traffic-short:
+	$(MAKE) test-traffic TESTFLAGS='-short $(TESTFLAGS)'
 
 # Needs HCLOUD_TOKEN for an empty project. It says what it creates there.
 test-live:
@@ -40,7 +49,7 @@ bench: control-plane build
 
 lint: golangci-lint
 	$(TOOLS)/bin/golangci-lint run
-	go vet -tags scheduler ./...
+	go vet -tags scheduler,traffic ./...
 
 generate: helm
 	go test ./config -run TestReferencePagesAreCurrent -update
