@@ -3,12 +3,15 @@ package record
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,28 +21,45 @@ import (
 
 const configMapName = "hcloud-lb-sync"
 
+// ErrFull means that the records do not fit into the ConfigMap.
+var ErrFull = errors.New("the ConfigMap " + configMapName + " is full")
+
 // Store is the records in memory, written through to the ConfigMap. Only the
 // leader writes, so once they are loaded, memory is right.
 type Store struct {
 	client    corev1client.ConfigMapInterface
 	namespace string
-	repairing sync.RWMutex // shared by writers of single records
+	// requests lets one batch, Load or Repair run at a time, so that a read
+	// cannot bring back a record that is being removed.
+	requests *semaphore.Weighted
+	changes  atomic.Int64
 
 	mu      sync.Mutex
-	records map[string]Record // replaced, never modified
+	records map[string]Record
+	shared  bool              // All has returned records, so copy it before a change
 	stored  map[string]string // each record as it stands in the ConfigMap
-	changes atomic.Int64
+
+	queued    []*put
+	pending   map[string]int // how many queued or running Puts name each key
+	writing   bool           // the writer's goroutine runs
+	batchFull chan struct{}
+	limiter   *rate.Limiter // used by the writer only
 }
 
 // NewStore returns an empty store for the ConfigMap in a namespace.
 func NewStore(client corev1client.ConfigMapsGetter, namespace string) *Store {
-	return &Store{client: client.ConfigMaps(namespace), namespace: namespace, records: map[string]Record{}, stored: map[string]string{}}
+	return &Store{
+		client: client.ConfigMaps(namespace), namespace: namespace, requests: semaphore.NewWeighted(1),
+		records: map[string]Record{}, stored: map[string]string{},
+		pending: map[string]int{}, batchFull: make(chan struct{}, 1), limiter: newWriteLimiter(),
+	}
 }
 
 // All returns the records by Service key. The caller must not modify them.
 func (s *Store) All() map[string]Record {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.shared = true
 	return s.records
 }
 
@@ -48,14 +68,20 @@ func (s *Store) Changes() int64 { return s.changes.Load() }
 
 // Load reads the records that memory lacks.
 func (s *Store) Load(ctx context.Context) error {
+	if err := s.requests.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("read the records: %w", err)
+	}
+	defer s.requests.Release(1)
 	_, err := s.load(ctx)
 	return err
 }
 
 // Repair is Load, and also writes back the records that the ConfigMap has lost.
 func (s *Store) Repair(ctx context.Context) error {
-	s.repairing.Lock()
-	defer s.repairing.Unlock()
+	if err := s.requests.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("read the records: %w", err)
+	}
+	defer s.requests.Release(1)
 	lost, err := s.load(ctx)
 	if err != nil || len(lost) == 0 {
 		return err
@@ -63,25 +89,29 @@ func (s *Store) Repair(ctx context.Context) error {
 	return s.patch(ctx, lost)
 }
 
-func (s *Store) load(ctx context.Context) (lost map[string]*string, err error) {
-	configMap, err := s.client.Get(ctx, configMapName, metav1.GetOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
+func (s *Store) load(ctx context.Context) (lost map[string]string, err error) {
+	var data map[string]string
+	if configMap, err := s.client.Get(ctx, configMapName, metav1.GetOptions{}); err == nil {
+		data = configMap.Data
+	} else if !apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("read the records: %w", err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.changes.Add(1)
-	s.records = maps.Clone(s.records)
-	for entry, text := range configMap.Data {
+	for entry, text := range data {
 		key := strings.Replace(entry, ".", "/", 1)
-		if record, ok := decode(text); ok && s.stored[key] == "" && key != entry {
-			s.records[key], s.stored[key] = record, text
+		if s.stored[key] != "" || key == entry {
+			continue
+		}
+		if record, ok := decode(text); ok {
+			s.setLocked(key, encoded{record, text})
 		}
 	}
-	lost = map[string]*string{}
+	lost = map[string]string{}
 	for key, text := range s.stored {
-		if configMap.Data[entryFor(key)] != text {
-			lost[key] = &text
+		if data[entryFor(key)] != text {
+			lost[key] = text
 		}
 	}
 	return lost, nil
@@ -100,57 +130,58 @@ func decode(text string) (record Record, ok bool) {
 // entryFor is unambiguous because neither namespaces nor Services have dots in their names.
 func entryFor(key string) string { return strings.Replace(key, "/", ".", 1) }
 
-// Put writes the records that differ, all or none. A nil record is removed.
+// encoded is a record and its JSON. The zero value stands for no record.
+type encoded struct {
+	record Record
+	text   string
+}
+
+func (s *Store) setLocked(key string, value encoded) {
+	if s.shared {
+		s.records, s.shared = maps.Clone(s.records), false
+	}
+	if value.text == "" {
+		delete(s.records, key)
+		delete(s.stored, key)
+	} else {
+		s.records[key], s.stored[key] = value.record, value.text
+	}
+}
+
+// Put writes the records that differ, all or none, and returns when they are
+// written. A nil record is removed. Concurrent calls share one request. If ctx
+// ends while that request is under way, the records may still be written.
 func (s *Store) Put(ctx context.Context, records map[string]*Record) error {
-	s.repairing.RLock()
-	defer s.repairing.RUnlock()
-	changes, err := s.changesFor(records)
-	if err != nil || len(changes) == 0 {
-		return err
-	}
-	if err := s.patch(ctx, changes); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer s.changes.Add(1)
-	s.records = maps.Clone(s.records)
-	for key, text := range changes {
-		if text == nil {
-			delete(s.records, key)
-			delete(s.stored, key)
-		} else {
-			s.records[key], s.stored[key] = *records[key], *text
-		}
-	}
-	return nil
-}
-
-func (s *Store) changesFor(records map[string]*Record) (map[string]*string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	changes := map[string]*string{}
+	p := &put{ctx: ctx, records: make(map[string]encoded, len(records)), done: make(chan error, 1)}
 	for key, record := range records {
-		encoded, err := json.Marshal(record)
-		switch {
-		case err != nil:
-			return nil, err
-		case record == nil && s.stored[key] != "":
-			changes[key] = nil
-		case record != nil && s.stored[key] != string(encoded):
-			changes[key] = new(string(encoded))
+		if p.records[key] = (encoded{}); record != nil {
+			text, err := json.Marshal(record)
+			if err != nil {
+				return err
+			}
+			p.records[key] = encoded{*record, string(text)}
 		}
 	}
-	return changes, nil
+	if !s.enqueue(p) {
+		return nil
+	}
+	select {
+	case err := <-p.done:
+		return err
+	case <-ctx.Done():
+		return fmt.Errorf("write the records: %w", ctx.Err())
+	}
 }
 
-// patch touches only the given entries, so workers do not conflict.
-func (s *Store) patch(ctx context.Context, changes map[string]*string) error {
+// patch sets the given entries and removes those with an empty text.
+func (s *Store) patch(ctx context.Context, changes map[string]string) error {
 	body := struct {
 		Data map[string]*string `json:"data"`
 	}{map[string]*string{}}
 	for key, text := range changes {
-		body.Data[entryFor(key)] = text
+		if body.Data[entryFor(key)] = nil; text != "" {
+			body.Data[entryFor(key)] = &text
+		}
 	}
 	patch, err := json.Marshal(body)
 	if err != nil {
@@ -164,8 +195,18 @@ func (s *Store) patch(ctx context.Context, changes map[string]*string) error {
 			_, err = s.client.Patch(ctx, configMapName, types.MergePatchType, patch, metav1.PatchOptions{})
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("write the records: %w", err)
+	switch {
+	case err == nil:
+		return nil
+	case isTooLarge(err):
+		return fmt.Errorf("write the records: %w: %w", ErrFull, err)
 	}
-	return nil
+	return fmt.Errorf("write the records: %w", err)
+}
+
+// isTooLarge knows three limits: the ConfigMap's own, the API server's for a
+// request, and etcd's for an object, which arrives without a reason code.
+func isTooLarge(err error) bool {
+	return apierrors.HasStatusCause(err, metav1.CauseTypeTooLong) || apierrors.IsRequestEntityTooLargeError(err) ||
+		strings.Contains(err.Error(), "etcdserver: request is too large")
 }
