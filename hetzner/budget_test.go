@@ -49,8 +49,8 @@ func withRig(t *testing.T, behaviour hetznertest.Options, edit func(*Options), t
 	})
 }
 
-// crowd sends requests side by side, and returns how long they took in all.
-func (r rig) crowd(count int) time.Duration {
+// sendTogether sends requests at the same time, and returns how long they took in all.
+func (r rig) sendTogether(count int) time.Duration {
 	began := time.Now()
 	var senders sync.WaitGroup
 	for range count {
@@ -73,15 +73,15 @@ func throttled(r hetznertest.Request) bool { return r.Status == http.StatusTooMa
 
 var latency = hetznertest.Options{Latency: 20 * time.Millisecond}
 
-func TestCrowdLearnsOfALowQuotaBeforeSpendingIt(t *testing.T) {
+func TestLowQuotaIsFoundOutBeforeItIsSpent(t *testing.T) {
 	withRig(t, latency, nil, func(r rig) {
 		r.cloud.SetQuota(5)
-		took := r.crowd(30)
+		took := r.sendTogether(30)
 		if r.count(throttled) > 0 || took < 24*time.Second || took > 27*time.Second || !r.Usage().Low {
 			r.Errorf("%d replies of 429, in %v, with %+v", r.count(throttled), took, r.Usage())
 		}
 		r.cloud.SetQuota(3600)
-		if took := r.crowd(30); took > 2*time.Second || r.Usage().Low {
+		if took := r.sendTogether(30); took > 2*time.Second || r.Usage().Low {
 			r.Errorf("with the quota back it took %v", took)
 		}
 	})
@@ -90,9 +90,9 @@ func TestCrowdLearnsOfALowQuotaBeforeSpendingIt(t *testing.T) {
 func TestA429PausesEverybodyForSeconds(t *testing.T) {
 	withRig(t, latency, nil, func(r rig) {
 		r.cloud.SetQuota(0)
-		r.crowd(2)
+		r.sendTogether(2)
 		requests := r.cloud.Requests()
-		if gap := requests[1].At.Sub(requests[0].At); len(requests) != 2 || r.count(throttled) != 1 || gap < firstPause || gap > 2*firstPause {
+		if gap := requests[1].At.Sub(requests[0].At); len(requests) != 2 || r.count(throttled) != 1 || gap < minPause || gap > 2*minPause {
 			r.Errorf("requests: %+v", requests)
 		}
 	})
@@ -100,7 +100,7 @@ func TestA429PausesEverybodyForSeconds(t *testing.T) {
 
 func TestOwnAllowanceLimitsAndTheWaitIsNoTimeout(t *testing.T) {
 	withRig(t, latency, func(o *Options) { o.RequestsPerHour = 60 }, func(r rig) {
-		if took := r.crowd(62); took < 119*time.Second || took > 121*time.Second || r.Usage().Spent() != 62 || len(r.cloud.Requests()) != 62 {
+		if took := r.sendTogether(62); took < 119*time.Second || took > 121*time.Second || r.Usage().Spent() != 62 || len(r.cloud.Requests()) != 62 {
 			r.Errorf("%d requests in %v", len(r.cloud.Requests()), took)
 		}
 	})
@@ -118,7 +118,7 @@ func TestPermitIsAskedAfterTheWaitForTheBudget(t *testing.T) {
 		}
 	}
 	withRig(t, latency, permit, func(r rig) {
-		if r.crowd(2); len(r.cloud.Requests()) != 1 {
+		if r.sendTogether(2); len(r.cloud.Requests()) != 1 {
 			r.Errorf("%d requests were sent", len(r.cloud.Requests()))
 		}
 	})

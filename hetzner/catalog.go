@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Type is a balancer type and its limits.
@@ -13,8 +16,23 @@ type Type struct {
 	MaxTargets, MaxListeners int
 }
 
-// Types are the known types, the smallest first. They serve to plan a creation
-// or a change of type; a live balancer brings its own limits.
+// TypeInfo is a Type with all that the API says about it.
+type TypeInfo struct {
+	Type
+	MaxCertificates int
+	// Deprecated means that Hetzner will withdraw the type, at UnavailableAfter if that is set.
+	Deprecated       bool
+	UnavailableAfter time.Time
+	// MonthlyPrices are by location.
+	MonthlyPrices map[string]Price
+}
+
+// Price is an amount in the account's currency, as Hetzner writes it: "5.3900".
+// The zero Price is unknown.
+type Price struct{ Net, Gross string }
+
+// Types is an estimate of the types that costs no request, the smallest first.
+// Snapshot.Types has the real ones, and a live balancer brings its own limits.
 var Types = []Type{{"lb11", 25, 5}, {"lb21", 75, 15}, {"lb31", 150, 30}}
 
 // TypeNamed estimates a type's limits. An unknown one counts as the largest.
@@ -73,15 +91,19 @@ func indexServers(all []*Server) Servers {
 	slices.SortFunc(all, func(a, b *Server) int { return int(a.ID - b.ID) })
 	servers := Servers{All: all, index: map[string][]int{}}
 	for i, server := range all {
-		keys := []string{server.IPv4, server.IPv6.String(), shortName(server.Name)}
-		for _, private := range server.Private {
-			keys = append(keys, private.IP)
-		}
-		for _, key := range slices.Compact(keys) {
+		for _, key := range server.indexKeys() {
 			servers.index[key] = append(servers.index[key], i)
 		}
 	}
 	return servers
+}
+
+func (s *Server) indexKeys() []string {
+	keys := sets.New(s.IPv4, s.IPv6.String(), shortName(s.Name))
+	for _, private := range s.Private {
+		keys.Insert(private.IP)
+	}
+	return sets.List(keys)
 }
 
 func shortName(name string) string {
@@ -125,8 +147,19 @@ func (s Servers) with(server *Server) Servers {
 	if !ok {
 		return indexServers(append(slices.Clone(s.All), server))
 	}
+	sameKeys := slices.Equal(s.All[i].indexKeys(), server.indexKeys())
 	s.All = slices.Clone(s.All)
-	s.All[i] = server
+	if s.All[i] = server; !sameKeys {
+		return indexServers(s.All)
+	}
+	return s
+}
+
+// without returns a copy that lacks one server.
+func (s Servers) without(id int64) Servers {
+	if i, ok := s.position(id); ok {
+		return indexServers(slices.Delete(slices.Clone(s.All), i, i+1))
+	}
 	return s
 }
 
@@ -134,6 +167,7 @@ func (s Servers) with(server *Server) Servers {
 type Network struct {
 	ID      int64
 	Name    string
+	Labels  map[string]string
 	Subnets []Subnet
 	Servers []int64 // sorted
 }
@@ -158,6 +192,10 @@ type Certificate struct {
 	Unissued bool
 	Failure  string
 	UsedBy   []int64
+	// NotValidAfter and Fingerprint are zero until the certificate is issued. The
+	// Fingerprint is as Hetzner writes it, in hex with colons.
+	NotValidAfter time.Time
+	Fingerprint   string
 }
 
 // PrimaryIP is an address that can outlive what it is assigned to.
@@ -168,4 +206,22 @@ type PrimaryIP struct {
 	Assignee   string // "" while it is free
 	Blocked    bool
 	AutoDelete bool
+	Labels     LabelSet
 }
+
+// LabelSet is labels as "key=value,key=value", sorted. Unlike a map, it is comparable.
+type LabelSet string
+
+// Map returns the labels by key.
+func (l LabelSet) Map() map[string]string {
+	all := map[string]string{}
+	for pair := range strings.SplitSeq(string(l), ",") {
+		if key, value, ok := strings.Cut(pair, "="); ok {
+			all[key] = value
+		}
+	}
+	return all
+}
+
+// NewLabelSet needs no escaping: Hetzner allows neither "," nor "=" in a label.
+func NewLabelSet(all map[string]string) LabelSet { return LabelSet(labels.Set(all).String()) }

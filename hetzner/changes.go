@@ -23,6 +23,9 @@ type Change interface {
 	send(c *call) (*hcloud.Action, *hcloud.Response, error)
 }
 
+// errorRefiner is a Change that knows more about its errors than the reply says.
+type errorRefiner interface{ refineError(*Error) }
+
 // Description is a Change in words.
 type Description struct {
 	Action string `json:"action"`
@@ -43,6 +46,7 @@ type call struct {
 	project   *Project
 	balancers *hcloud.LoadBalancerClient
 	balancer  *hcloud.LoadBalancer
+	running   *runningChange // nil if there is no balancer
 }
 
 // noAction is for a request that is complete in its reply.
@@ -96,11 +100,28 @@ func (c Create) send(call *call) (*hcloud.Action, *hcloud.Response, error) {
 		options.PublicNet = &hcloud.LoadBalancerCreateOptsPublicNet{IPv4: &hcloud.PrimaryIP{ID: ip.ID}}
 	}
 	result, response, err := call.balancers.Create(call.ctx, options)
-	if err == nil {
-		call.balancer.ID = result.LoadBalancer.ID
-		call.project.inventory.born(*balancerFrom(result.LoadBalancer))
+	if err != nil {
+		return nil, response, err
 	}
-	return result.Action, response, err
+	call.balancer.ID = result.LoadBalancer.ID
+	call.running = call.project.connection.inventory.beginCreated(call.project.token, balancerFrom(result.LoadBalancer), c)
+	return result.Action, response, nil
+}
+
+// refineError marks the account's limit of balancers. The limits of a type
+// have the same code, and the names of limits are not documented. So a limit is
+// the account's unless its name or the size of the request points to the type.
+func (c Create) refineError(e *Error) {
+	if e.Code != string(hcloud.ErrorCodeResourceLimitExceeded) {
+		return
+	}
+	b := c.Balancer
+	limits := b.Type
+	if limits.MaxTargets == 0 {
+		limits = TypeNamed(limits.Name)
+	}
+	namesPart := slices.ContainsFunc([]string{"target", "service", "certificate"}, func(part string) bool { return strings.Contains(e.limits, part) })
+	e.balancerLimit = !namesPart && b.Reach() <= limits.MaxTargets && len(b.Listeners) <= limits.MaxListeners
 }
 
 // Delete removes the balancer.
@@ -162,7 +183,7 @@ func (s SetType) Describe(b Balancer) Description {
 
 func (s SetType) Apply(b Balancer) Balancer {
 	if b.Type.Name != s.To.Name {
-		b.Type, b.Stale = s.To, true
+		b.Type, b.TypeInfo, b.MonthlyPrice, b.Stale = s.To, TypeInfo{}, Price{}, true
 	}
 	return b
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 )
@@ -27,15 +28,19 @@ type Options struct {
 	Version string
 }
 
-// Connection outlives tokens: it holds the budget and the current Project.
+// Connection outlives tokens: it holds the budget, the changes in flight and
+// the current Project.
 type Connection struct {
 	options   Options
 	transport *transport
 	workers   background
+	inventory inventory
+	poller    poller
+	labeller  labeller
+	project   atomic.Pointer[Project]
 
-	mu      sync.Mutex
-	token   string
-	project *Project
+	mu    sync.Mutex // held while the token is read and replaced
+	token string
 }
 
 // background runs the goroutines that outlive the call which starts them.
@@ -58,8 +63,12 @@ func connect(options Options, next http.RoundTripper) (*Connection, error) {
 		return nil, err
 	}
 	c := &Connection{options: options, transport: &transport{
-		budget: newBudget(options.RequestsPerHour, options.Reserve), readOnly: options.ReadOnly, permit: options.Permit, next: next,
+		budget: newBudget(options.RequestsPerHour, options.Reserve), counts: newRequestCounts(),
+		readOnly: options.ReadOnly, permit: options.Permit, next: next,
 	}}
+	c.inventory.entries = map[int64]*entry{}
+	c.poller = poller{connection: c, watches: map[int64]*watch{}, durations: actionDurations{}, added: make(chan struct{}, 1)}
+	c.labeller = labeller{connection: c, requests: map[string]labelRequest{}, writing: map[int64][]labelRequest{}}
 	c.workers.ctx, c.workers.cancel = context.WithCancel(context.Background())
 	c.open(token)
 	return c, nil
@@ -81,16 +90,20 @@ func (o Options) readToken() (string, error) {
 }
 
 // Project returns what the current token opens. A new token may open another
-// project, so it starts with nothing known. While the file is unreadable, as it
-// can be in the middle of an update, the last token stays.
+// project, so it starts with nothing known. Changes in flight show again as soon
+// as a read proves that the project is the same. While the file is unreadable,
+// as it can be in the middle of an update, the last token stays.
 func (c *Connection) Project() *Project {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if token, err := c.options.readToken(); err == nil && token != c.token {
 		c.open(token)
 	}
-	return c.project
+	return c.current()
 }
+
+// current is Project without a look at the token file.
+func (c *Connection) current() *Project { return c.project.Load() }
 
 func (c *Connection) open(token string) {
 	api := hcloud.NewClient(
@@ -101,18 +114,17 @@ func (c *Connection) open(token string) {
 		hcloud.WithHTTPClient(&http.Client{Transport: c.transport}),
 	)
 	digest := sha256.Sum256([]byte(token))
-	c.token, c.project = token, newProject(api, hex.EncodeToString(digest[:6]), &c.workers)
+	c.token = token
+	project := newProject(c, api, hex.EncodeToString(digest[:6]))
+	// In one step, so that no caller sees the old Project as current with its balancers hidden.
+	c.inventory.rotate(func(token tokenVersion) {
+		project.token = token
+		c.project.Store(project)
+	})
 }
 
 // Known returns one balancer as it was last seen, or nil.
-func (c *Connection) Known(id int64) *Balancer {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.project.inventory.get(id)
-}
-
-// Usage returns the state of the budget.
-func (c *Connection) Usage() Usage { return c.transport.budget.report() }
+func (c *Connection) Known(id int64) *Balancer { return c.inventory.get(id) }
 
 // Close stops watching actions and labelling servers, and waits until both have stopped.
 func (c *Connection) Close() {

@@ -32,15 +32,19 @@ func balancerFrom(lb *hcloud.LoadBalancer) *Balancer {
 	b := &Balancer{
 		ID: lb.ID, Name: lb.Name, Created: lb.Created, Labels: lb.Labels,
 		Algorithm: string(lb.Algorithm.Type), Protected: lb.Protection.Delete, Public: lb.PublicNet.Enabled,
-		IPv4:    Address{ipText(lb.PublicNet.IPv4.IP), lb.PublicNet.IPv4.DNSPtr},
-		IPv6:    Address{ipText(lb.PublicNet.IPv6.IP), lb.PublicNet.IPv6.DNSPtr},
-		Matches: map[string][]int64{}, Health: map[int]PortHealth{}, TargetHealth: map[Target]map[int]HealthStatus{},
+		IPv4:     Address{ipText(lb.PublicNet.IPv4.IP), lb.PublicNet.IPv4.DNSPtr},
+		IPv6:     Address{ipText(lb.PublicNet.IPv6.IP), lb.PublicNet.IPv6.DNSPtr},
+		IPv4Info: AddressInfo{lb.PublicNet.IPv4.ID, lb.PublicNet.IPv4.Blocked},
+		IPv6Info: AddressInfo{lb.PublicNet.IPv6.ID, lb.PublicNet.IPv6.Blocked},
+		Matches:  map[string][]int64{}, Health: map[int]PortHealth{}, TargetHealth: map[Target]map[int]HealthStatus{},
 	}
 	if t := lb.LoadBalancerType; t != nil {
-		b.Type = Type{t.Name, t.MaxTargets, t.MaxServices}
+		b.TypeInfo = typeInfoFrom(t)
+		b.Type = b.TypeInfo.Type
 	}
 	if lb.Location != nil {
 		b.Location, b.Zone = lb.Location.Name, string(lb.Location.NetworkZone)
+		b.MonthlyPrice = b.TypeInfo.MonthlyPrices[b.Location]
 	}
 	for _, private := range lb.PrivateNet {
 		b.Attachment = Attachment{Network: private.Network.ID, IP: ipText(private.IP)}
@@ -63,6 +67,22 @@ func balancerFrom(lb *hcloud.LoadBalancer) *Balancer {
 	return b
 }
 
+func typeInfoFrom(t *hcloud.LoadBalancerType) TypeInfo {
+	info := TypeInfo{
+		Type: Type{t.Name, t.MaxTargets, t.MaxServices}, MaxCertificates: t.MaxAssignedCertificates,
+		Deprecated: t.IsDeprecated(), MonthlyPrices: map[string]Price{},
+	}
+	if info.Deprecated {
+		info.UnavailableAfter = t.UnavailableAfter()
+	}
+	for _, pricing := range t.Pricings {
+		if pricing.Location != nil {
+			info.MonthlyPrices[pricing.Location.Name] = Price{pricing.Monthly.Net, pricing.Monthly.Gross}
+		}
+	}
+	return info
+}
+
 func compareListeners(a, b Listener) int { return a.Port - b.Port }
 
 func targetFrom(t hcloud.LoadBalancerTarget) Target {
@@ -74,7 +94,7 @@ func targetFrom(t hcloud.LoadBalancerTarget) Target {
 	case t.LabelSelector != nil:
 		return Target{Selector: t.LabelSelector.Selector, Private: t.UsePrivateIP}
 	}
-	return Target{Selector: "unknown type " + string(t.Type)} // as a selector it is nobody's to remove
+	return Target{Selector: "unknown type " + string(t.Type)} // we never remove a selector that is not ours
 }
 
 func listenerFrom(s hcloud.LoadBalancerService) Listener {
@@ -180,7 +200,7 @@ func serverFrom(s *hcloud.Server) *Server {
 }
 
 func networkFrom(n *hcloud.Network) Network {
-	network := Network{ID: n.ID, Name: n.Name}
+	network := Network{ID: n.ID, Name: n.Name, Labels: n.Labels}
 	for _, subnet := range n.Subnets {
 		network.Subnets = append(network.Subnets, Subnet{prefixOf(subnet.IPRange), string(subnet.NetworkZone), subnet.Type == hcloud.NetworkSubnetTypeVSwitch})
 	}
@@ -192,7 +212,10 @@ func networkFrom(n *hcloud.Network) Network {
 }
 
 func certificateFrom(c *hcloud.Certificate) Certificate {
-	certificate := Certificate{ID: c.ID, Name: c.Name, Created: c.Created, Labels: c.Labels, Managed: c.Type == hcloud.CertificateTypeManaged}
+	certificate := Certificate{
+		ID: c.ID, Name: c.Name, Created: c.Created, Labels: c.Labels, Managed: c.Type == hcloud.CertificateTypeManaged,
+		NotValidAfter: c.NotValidAfter, Fingerprint: c.Fingerprint,
+	}
 	for _, domain := range c.DomainNames {
 		certificate.Domains = append(certificate.Domains, strings.ToLower(domain))
 	}
@@ -214,7 +237,7 @@ func certificateFrom(c *hcloud.Certificate) Certificate {
 }
 
 func primaryIPFrom(p *hcloud.PrimaryIP) *PrimaryIP {
-	ip := &PrimaryIP{ID: p.ID, IPv6: p.Type == hcloud.PrimaryIPTypeIPv6, Blocked: p.Blocked, AutoDelete: p.AutoDelete}
+	ip := &PrimaryIP{ID: p.ID, IPv6: p.Type == hcloud.PrimaryIPTypeIPv6, Blocked: p.Blocked, AutoDelete: p.AutoDelete, Labels: NewLabelSet(p.Labels)}
 	if p.Location != nil {
 		ip.Location = p.Location.Name
 	}

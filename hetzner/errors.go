@@ -2,12 +2,15 @@ package hetzner
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -18,17 +21,17 @@ type Kind int
 
 // The kinds.
 const (
-	// Refused is a definite no: the same request would get it again.
+	// Refused means that the same request would be refused again.
 	Refused Kind = iota + 1
-	// Outdated means that the request was made on an old picture.
+	// Outdated means that the request was based on an outdated read.
 	Outdated
 	// Locked means that something else is changing the resource.
 	Locked
 	// Throttled means that the project's quota is used up.
 	Throttled
-	// Unauthorized means that the token opens nothing.
+	// Unauthorized means that Hetzner does not accept the token.
 	Unauthorized
-	// Unanswered leaves it open whether the request took effect.
+	// Unanswered means that it is not known whether the request took effect.
 	Unanswered
 	// Failed is an action that was accepted and then ended in an error.
 	Failed
@@ -40,6 +43,10 @@ type Error struct {
 	Kind    Kind
 	Code    string
 	Message string
+
+	// limits names the limits that were exceeded, in lower case.
+	limits        string
+	balancerLimit bool
 }
 
 func (e *Error) Error() string {
@@ -57,7 +64,28 @@ func KindOf(err error) Kind {
 	return 0
 }
 
-// ErrSuperseded means that the balancer changed after the Snapshot was taken.
+// IsOutage reports whether err means that Hetzner is in maintenance, has an
+// internal error or cannot be reached. No setting causes such an error.
+func IsOutage(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e != errActionNotSeen && (e.Kind == Unanswered || e.Kind == Failed && slices.Contains(outageCodes, e.Code))
+}
+
+// IsBalancerLimit reports whether a Create was refused because the account has
+// as many balancers as it may have. Every other Create would be refused too.
+func IsBalancerLimit(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.balancerLimit
+}
+
+var outageCodes = []string{"maintenance", "unavailable", "robot_unavailable", "server_error", "bad_gateway", "timeout"}
+
+var (
+	errActionNotSeen = &Error{Kind: Unanswered, Message: "the end of the action was not seen"}
+	errPaused        = &Error{Kind: Throttled, Code: string(hcloud.ErrorCodeRateLimitExceeded), Message: "the project's quota is used up"}
+)
+
+// ErrSuperseded means that the balancer or the token changed after the Snapshot was taken.
 var ErrSuperseded = errors.New("the balancer has changed since it was planned for")
 
 // withheld is why a request was not sent at all.
@@ -78,11 +106,11 @@ var kindOfCode = map[hcloud.ErrorCode]Kind{
 }
 
 func classify(err error) error {
-	if err == nil || KindOf(err) != 0 || errors.Is(err, context.Canceled) {
-		return err
-	}
 	if held, ok := errors.AsType[withheld](err); ok {
 		return held.error
+	}
+	if err == nil || KindOf(err) != 0 || errors.Is(err, context.Canceled) {
+		return err
 	}
 	answer, ok := errors.AsType[hcloud.Error](err)
 	if !ok {
@@ -94,7 +122,11 @@ func classify(err error) error {
 			e.Message += fmt.Sprintf("; %s: %s", field.Name, strings.Join(field.Messages, ", "))
 		}
 	}
-	switch response := answer.Response(); {
+	response := answer.Response()
+	if answer.Code == hcloud.ErrorCodeResourceLimitExceeded && response != nil {
+		e.limits = exceededLimits(response.Body)
+	}
+	switch {
 	case e.Kind != 0:
 	case response != nil && response.StatusCode >= http.StatusInternalServerError:
 		e.Kind = Unanswered
@@ -102,6 +134,20 @@ func classify(err error) error {
 		e.Kind = Refused
 	}
 	return e
+}
+
+// exceededLimits reads the details that hcloud-go does not decode.
+func exceededLimits(body io.Reader) (names string) {
+	var reply struct {
+		Error struct {
+			Details struct{ Limits []struct{ Name string } }
+		}
+	}
+	_ = json.NewDecoder(body).Decode(&reply) // the details are optional
+	for _, limit := range reply.Error.Details.Limits {
+		names += strings.ToLower(limit.Name) + " "
+	}
+	return names
 }
 
 // withoutAddresses drops the URL and the local port, which differ on each attempt.

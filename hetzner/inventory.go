@@ -1,103 +1,176 @@
 package hetzner
 
 import (
-	"maps"
+	"cmp"
 	"reflect"
 	"slices"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// ReadLag is how long after a write a read may still show the time before it.
+// ReadLag is how long after a write Hetzner's reads may still show the old state.
 const ReadLag = 3 * time.Second
-
-const pageSize = 50
 
 // inventory is what is known of the balancers, from reads and from our own
 // writes. It sends no requests.
+//
+// It outlives tokens, so that a rotation keeps the changes in flight. But a new
+// token may open another project, so an entry is hidden until a read with the
+// current token confirms it.
 type inventory struct {
 	mu       sync.Mutex
+	token    tokenVersion
 	entries  map[int64]*entry
 	listedAt time.Time
-	sorted   []*Balancer // nil when it and gone have to be made anew
+	sorted   []*Balancer // nil when it and gone must be rebuilt
 	gone     []int64
 }
 
+// tokenVersion counts the rotations of the token.
+type tokenVersion int
+
 type entry struct {
 	balancer *Balancer // nil if it is known to be gone
+	token    tokenVersion
+	// running has one change, or more after the deletion of a balancer that was overdue.
+	running []*runningChange
 	// last is our latest change that did, or may have, taken effect.
 	last    Change
 	wroteAt time.Time
 }
 
-func (v *inventory) put(id int64, balancer *Balancer) *entry {
-	e := v.entries[id]
-	if e == nil {
-		e = &entry{}
-		v.entries[id] = e
-	}
-	e.balancer, v.sorted = balancer, nil
-	return e
+type runningChange struct {
+	balancer int64
+	change   Change
+	since    time.Time
 }
 
-// learnAll takes in a listing that began at the given time.
-func (v *inventory) learnAll(balancers []*Balancer, began time.Time) {
+// rotate hides all entries, and calls publish with the version of the new token.
+func (v *inventory) rotate(publish func(tokenVersion)) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	absent := maps.Clone(v.entries)
-	for _, balancer := range balancers {
-		delete(absent, balancer.ID)
-		v.learnLocked(balancer.ID, balancer, began)
+	v.token++
+	v.listedAt, v.sorted = time.Time{}, nil
+	publish(v.token)
+}
+
+// visible returns an entry that the current token has confirmed, or nil.
+func (v *inventory) visible(id int64) *entry {
+	if e := v.entries[id]; e != nil && e.token == v.token {
+		return e
 	}
-	// Pages shift while they are read, so a listing does not prove absence. The
-	// entry is dropped, and whoever cares about it asks for it by ID.
-	for id, e := range absent {
-		if e.believes(nil, began) {
+	return nil
+}
+
+// set stores a copy of b that shows the entry's latest running change.
+func (v *inventory) set(e *entry, b *Balancer) {
+	if e.balancer, v.sorted = nil, nil; b == nil {
+		return
+	}
+	stored := *b
+	stored.Busy, stored.BusySince, stored.BusyWith = false, time.Time{}, nil
+	if n := len(e.running); n > 0 {
+		stored.Busy, stored.BusySince, stored.BusyWith = true, e.running[n-1].since, e.running[n-1].change
+	}
+	e.balancer = &stored
+}
+
+// updateAll takes in a listing that began at the given time.
+func (v *inventory) updateAll(token tokenVersion, balancers []*Balancer, began time.Time) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if token != v.token {
+		return
+	}
+	absent := sets.KeySet(v.entries)
+	for _, balancer := range balancers {
+		absent.Delete(balancer.ID)
+		v.updateLocked(balancer.ID, balancer, began)
+	}
+	// Listings can lag, so an absent balancer is not marked as gone. Its entry is
+	// dropped, and a caller that needs to know asks for it by ID.
+	for id := range absent {
+		if v.entries[id].acceptsRead(nil, began) {
 			delete(v.entries, id)
 		}
 	}
-	v.listedAt, v.sorted = began, nil
+	v.listedAt, v.sorted = laterThan(v.listedAt, began), nil
 }
 
-// learn takes in the read of one balancer, nil if it was not found.
-func (v *inventory) learn(id int64, read *Balancer, began time.Time) {
+// update takes in the read of one balancer, nil if it was not found.
+func (v *inventory) update(token tokenVersion, id int64, read *Balancer, began time.Time) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.learnLocked(id, read, began)
-}
-
-func (v *inventory) learnLocked(id int64, read *Balancer, began time.Time) {
-	switch e := v.entries[id]; {
-	case e == nil || e.believes(read, began):
-		if read != nil {
-			read.ReadAt = began
-		}
-		v.put(id, read)
-	case e.balancer != nil && !e.isOvertaken(began):
-		// It lags, or somebody else was at work too. A later read will tell.
-		doubted := *e.balancer
-		doubted.ReadAt, doubted.Stale = began, true
-		v.put(id, &doubted)
+	if token == v.token {
+		v.updateLocked(id, read, began)
 	}
 }
 
-// isOvertaken reports whether a write of ours has come since a read began.
-func (e *entry) isOvertaken(began time.Time) bool {
-	return e.balancer != nil && e.balancer.Busy || began.Before(e.wroteAt)
+func (v *inventory) updateLocked(id int64, read *Balancer, began time.Time) {
+	e := v.entries[id]
+	if e == nil {
+		e = &entry{token: v.token}
+		v.entries[id] = e
+	}
+	if read != nil && e.token != v.token {
+		v.confirmToken(e.token)
+	}
+	switch {
+	case e.acceptsRead(read, began):
+		if read != nil {
+			read.ReadAt = began
+		}
+		e.token = v.token
+		v.set(e, read)
+	case e.balancer != nil && !e.writtenSince(began):
+		// The read lags, or somebody else has made a change too. A later read will tell.
+		stale := *e.balancer
+		stale.ReadAt, stale.Stale = began, true
+		v.set(e, &stale)
+	}
 }
 
-// believes reports whether a read is at least as new as what our writes taught.
-func (e *entry) believes(read *Balancer, began time.Time) bool {
+// confirmToken shows the entries of an earlier token that opened the same project.
+func (v *inventory) confirmToken(earlier tokenVersion) {
+	for _, e := range v.entries {
+		if e.token == earlier {
+			e.token = v.token
+		}
+	}
+	v.sorted = nil
+}
+
+// writtenSince reports whether a write of ours is running or has ended since a read began.
+func (e *entry) writtenSince(began time.Time) bool {
+	return len(e.running) > 0 || began.Before(e.wroteAt)
+}
+
+// acceptsRead reports whether a read is at least as new as the result of our writes.
+func (e *entry) acceptsRead(read *Balancer, began time.Time) bool {
 	switch {
-	case e.isOvertaken(began):
+	case e.writtenSince(began):
 		return false
 	case began.Sub(e.wroteAt) >= ReadLag:
 		return true
 	case read == nil || e.balancer == nil:
 		return false
 	}
-	// These cannot be predicted in full, and no earlier state looks like their result.
-	switch change := e.last.(type) {
+	switch e.last.(type) {
+	case Create, Attach, Detach:
+		// These cannot be predicted in full, and no earlier state looks like their result.
+		return shows(read, e.last)
+	}
+	return sameSettings(*read, e.last.Apply(*e.balancer))
+}
+
+// shows reports whether a balancer, nil if it was not found, has the effect of a change.
+func shows(read *Balancer, change Change) bool {
+	if _, deletes := change.(Delete); deletes || read == nil {
+		return deletes && read == nil
+	}
+	switch change := change.(type) {
 	case Create:
 		return read.HasAddress()
 	case Attach:
@@ -105,74 +178,92 @@ func (e *entry) believes(read *Balancer, began time.Time) bool {
 	case Detach:
 		return read.Attachment.Network == 0
 	}
-	return sameSettings(*read, e.last.Apply(*e.balancer))
+	return sameSettings(*read, change.Apply(*read))
 }
 
-func sameSettings(a, b Balancer) bool {
-	b.ReadAt, b.Stale = a.ReadAt, a.Stale
-	b.Health, b.TargetHealth, b.Matches = a.Health, a.TargetHealth, a.Matches
-	return reflect.DeepEqual(a, b)
-}
+func sameSettings(a, b Balancer) bool { return reflect.DeepEqual(a.settings(), b.settings()) }
 
-// begin marks a balancer busy, unless it is no longer what the caller planned for.
-func (v *inventory) begin(base *Balancer) bool {
+// begin marks a balancer busy. It returns nil if the balancer is no longer what
+// the caller planned for, or is busy already.
+func (v *inventory) begin(token tokenVersion, base *Balancer, change Change) *runningChange {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	e := v.entries[base.ID]
-	if e == nil || e.balancer != base || base.Busy {
-		return false
+	e, now := v.visible(base.ID), time.Now()
+	_, deletes := change.(Delete)
+	if token != v.token || e == nil || e.balancer != base || base.Busy && (!deletes || !base.Overdue(now)) {
+		return nil
 	}
-	busy := *base
-	busy.Busy = true
-	v.put(base.ID, &busy)
-	return true
+	running := &runningChange{base.ID, change, now}
+	e.running = append(e.running, running)
+	v.set(e, base)
+	return running
 }
 
-// born adds a balancer whose creation is still running.
-func (v *inventory) born(balancer Balancer) {
+// beginCreated adds a balancer whose create action is still running.
+func (v *inventory) beginCreated(token tokenVersion, balancer *Balancer, change Create) *runningChange {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	balancer.Busy = true
-	v.put(balancer.ID, &balancer)
+	e := v.entries[balancer.ID]
+	if e == nil {
+		e = &entry{token: token}
+		v.entries[balancer.ID] = e
+	}
+	if token == v.token {
+		e.token = token
+	}
+	running := &runningChange{balancer.ID, change, time.Now()}
+	e.running = append(e.running, running)
+	v.set(e, balancer)
+	return running
 }
 
-// end takes in the outcome of the change that made a balancer busy.
-func (v *inventory) end(id int64, change Change, err error) {
+// accepted restarts a change's clock, so that its wait for the quota does not make it overdue.
+func (v *inventory) accepted(running *runningChange) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	after := *v.entries[id].balancer
-	after.Busy = false
-	e := v.put(id, &after)
+	e := v.entries[running.balancer]
+	running.since = time.Now()
+	v.set(e, e.balancer)
+}
+
+// end takes in the outcome of a change.
+func (v *inventory) end(running *runningChange, err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	e, change := v.entries[running.balancer], running.change
+	e.running = slices.DeleteFunc(e.running, func(other *runningChange) bool { return other == running })
+	if e.balancer == nil {
+		return // it was deleted while this change was overdue
+	}
+	after := *e.balancer
+	// A refused AddTarget is about the server, so the balancer need not be read again.
+	_, addsTarget := change.(AddTarget)
 	switch kind := KindOf(err); {
 	case err == nil:
 		after = change.Apply(after)
 		e.last, e.wroteAt = change, time.Now()
-		if after.ID == 0 {
-			e.balancer = nil
-		}
 	case kind == Unanswered || kind == Outdated:
 		after.Stale = true
 		e.last, e.wroteAt = change, time.Now()
-	case kind == Failed || kind == Refused && !isAddTarget(change):
+	case kind == Failed || kind == Refused && !addsTarget:
 		after.Stale = true
 	}
 	if after.Stale {
 		after.ReadAt = time.Time{}
 	}
+	if after.ID == 0 {
+		v.set(e, nil)
+	} else {
+		v.set(e, &after)
+	}
 }
 
-// isAddTarget singles out the refusal that is about the server, not the balancer.
-func isAddTarget(change Change) bool {
-	_, ok := change.(AddTarget)
-	return ok
-}
-
-// wanted reports whether a balancer has to be read to be as new as notBefore,
-// and whether so many do that a listing is cheaper.
-func (v *inventory) wanted(id int64, notBefore time.Time) (read, list bool) {
+// needsRead reports whether a balancer must be read to be as new as notBefore,
+// and whether so many are stale that a listing is cheaper.
+func (v *inventory) needsRead(id int64, notBefore time.Time) (read, list bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	e := v.entries[id]
+	e := v.visible(id)
 	if e != nil && (e.balancer == nil || e.balancer.Busy || !e.balancer.ReadAt.Before(notBefore)) {
 		return false, false
 	}
@@ -182,22 +273,28 @@ func (v *inventory) wanted(id int64, notBefore time.Time) (read, list bool) {
 			stale++
 		}
 	}
-	return true, e != nil && e.balancer.Stale && stale > len(v.entries)/pageSize+1
+	return true, e != nil && e.balancer.Stale && stale > pagesFor(len(v.entries))
 }
 
-func (v *inventory) view() (balancers Listed[[]*Balancer], gone []int64) {
+// view returns what a token has shown. For a replaced token it returns nothing.
+func (v *inventory) view(token tokenVersion) (balancers Listed[[]*Balancer], gone []int64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if token != v.token {
+		return balancers, nil
+	}
 	if v.sorted == nil {
 		v.sorted, v.gone = make([]*Balancer, 0, len(v.entries)), nil
 		for id, e := range v.entries {
-			if e.balancer == nil {
+			switch {
+			case e.token != v.token:
+			case e.balancer == nil:
 				v.gone = append(v.gone, id)
-			} else {
+			default:
 				v.sorted = append(v.sorted, e.balancer)
 			}
 		}
-		slices.SortFunc(v.sorted, func(a, b *Balancer) int { return int(a.ID - b.ID) })
+		slices.SortFunc(v.sorted, func(a, b *Balancer) int { return cmp.Compare(a.ID, b.ID) })
 	}
 	return Listed[[]*Balancer]{v.sorted, v.listedAt}, v.gone
 }
@@ -205,8 +302,25 @@ func (v *inventory) view() (balancers Listed[[]*Balancer], gone []int64) {
 func (v *inventory) get(id int64) *Balancer {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if e := v.entries[id]; e != nil {
+	if e := v.visible(id); e != nil {
 		return e.balancer
 	}
 	return nil
+}
+
+// forgetLabelHealth forgets a server's health behind the selectors whose label it gets or loses.
+func (v *inventory) forgetLabelHealth(before, after *Server) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, e := range v.entries {
+		if e.balancer == nil || len(e.balancer.Matches) == 0 {
+			continue
+		}
+		b := e.balancer.withoutTargetHealth(func(t Target) bool {
+			return t.Server == after.ID && t.Via != "" && before.Carries(t.Via) != after.Carries(t.Via)
+		})
+		if len(b.TargetHealth) != len(e.balancer.TargetHealth) {
+			v.set(e, &b)
+		}
+	}
 }

@@ -9,15 +9,18 @@ import (
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
-	// gatherTime lets every Service ask for its label on a new server before the
-	// one write that covers them all.
-	gatherTime = 250 * time.Millisecond
-	// labelsFreshFor bounds the time in which another tool's label could be lost.
-	labelsFreshFor = 2 * time.Second
-	labelWriters   = 8
+	// labelBatchDelay lets every Service ask for its label on a new server before
+	// the one write that covers them all.
+	labelBatchDelay = 250 * time.Millisecond
+	// maxLabelAge is how old a listing may be for a write that replaces all of a
+	// server's labels. A label that another tool sets in that time is lost.
+	maxLabelAge = 2 * time.Second
+	// labelWriters is how many servers are written at the same time.
+	labelWriters = 8
 )
 
 // LabelWish asks that a server carry, or not carry, a target's Via label.
@@ -26,43 +29,43 @@ type LabelWish struct {
 	Carry  bool
 }
 
-type labelOrder struct {
-	wishes []LabelWish
+// labelRequest is what one owner has asked for.
+type labelRequest struct {
+	labels []LabelWish
 	done   func(LabelWish, error)
 }
 
-// labeller is the only writer of server labels. It merges all wishes for a
-// server into one write, and its goroutine runs only while there are any.
+// labeller is the only writer of server labels. It merges all requests for a
+// server into one write. It uses the current token, and its goroutine runs only
+// while there are requests.
 type labeller struct {
-	api     *hcloud.Client
-	workers *background
-	servers *listing[Servers]
+	connection *Connection
 
-	mu      sync.Mutex
-	orders  map[string]labelOrder
-	asked   map[int64]time.Time // when each server was first wished for
-	writing map[int64][]labelOrder
-	running bool
+	mu          sync.Mutex
+	requests    map[string]labelRequest // by owner
+	requestedAt map[int64]time.Time     // the first request for each server
+	writing     map[int64][]labelRequest
+	running     bool
 }
 
-// Label replaces the wishes that the same owner has made before. done is called
-// for each wish that was tried.
+// Label replaces what the same owner has asked for before. done is called for
+// each label that was tried.
 func (p *Project) Label(owner string, wishes []LabelWish, done func(LabelWish, error)) {
-	l := &p.labeller
+	l := &p.connection.labeller
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(wishes) == 0 {
-		delete(l.orders, owner)
+		delete(l.requests, owner)
 		return
 	}
-	l.orders[owner] = labelOrder{wishes, done}
-	if !l.running {
-		l.running, l.asked = true, map[int64]time.Time{}
-		l.workers.Go(func() { l.run(l.workers.ctx) })
+	l.requests[owner] = labelRequest{wishes, done}
+	if workers := &p.connection.workers; !l.running {
+		l.running, l.requestedAt = true, map[int64]time.Time{}
+		workers.Go(func() { l.run(workers.ctx) })
 	}
-	for _, wish := range wishes {
-		if _, ok := l.asked[wish.Target.Server]; !ok {
-			l.asked[wish.Target.Server] = time.Now()
+	for _, label := range wishes {
+		if _, ok := l.requestedAt[label.Target.Server]; !ok {
+			l.requestedAt[label.Target.Server] = time.Now()
 		}
 	}
 }
@@ -70,76 +73,105 @@ func (p *Project) Label(owner string, wishes []LabelWish, done func(LabelWish, e
 func (l *labeller) run(ctx context.Context) {
 	for {
 		select {
-		case <-time.After(gatherTime):
+		case <-time.After(labelBatchDelay):
 		case <-ctx.Done():
 			return
 		}
-		ripe, more := l.ripe()
+		ids, more := l.dueServers()
 		if !more {
 			return
 		}
-		l.writeAll(ctx, ripe)
+		l.labelServers(ctx, ids)
 	}
 }
 
-// ripe returns the servers whose wishes have had time to gather.
-func (l *labeller) ripe() (ids []int64, more bool) {
+// dueServers returns the servers that were first requested labelBatchDelay ago.
+func (l *labeller) dueServers() (ids []int64, more bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for id, since := range l.asked {
-		if time.Since(since) >= gatherTime {
+	for id, since := range l.requestedAt {
+		if time.Since(since) >= labelBatchDelay {
 			ids = append(ids, id)
 		}
 	}
 	slices.Sort(ids)
-	l.running = len(l.asked) > 0
+	l.running = len(l.requestedAt) > 0
 	return ids, l.running
 }
 
-func (l *labeller) writeAll(ctx context.Context, ids []int64) {
-	// Held throughout, so that no listing begun before a write can undo it.
-	l.servers.reading.Lock()
-	defer l.servers.reading.Unlock()
-	known := l.servers.get().Items
-	ids = slices.DeleteFunc(ids, func(id int64) bool { return l.dropIfGranted(id, known.ByID(id)) })
+func (l *labeller) labelServers(ctx context.Context, ids []int64) {
+	project := l.connection.Project()
+	known := project.servers.get().Items
+	ids = slices.DeleteFunc(ids, func(id int64) bool { return l.dropIfDone(id, known.ByID(id)) })
+	// One listing costs less than many reads, if there is quota to write before it is too old.
+	pages := pagesFor(len(known.All))
+	useListing := len(ids) > pages && l.connection.Usage().Left > 2*pages
 	var listErr error
-	listingIsCheaper := len(ids) > len(known.All)/pageSize+1
-	if listingIsCheaper {
-		listErr = l.servers.refreshLocked(ctx, time.Now())
+	if useListing {
+		listErr = project.servers.refresh(ctx, time.Now())
 	}
-	var writers sync.WaitGroup
-	slots := make(chan struct{}, labelWriters)
+	var writers errgroup.Group
+	writers.SetLimit(labelWriters)
 	for _, id := range ids {
-		slots <- struct{}{}
-		writers.Go(func() {
-			defer func() { <-slots }()
-			var server *Server
+		writers.Go(func() error {
+			var requests []labelRequest
 			err := listErr
 			if err == nil {
-				server, err = l.read(ctx, id, listingIsCheaper)
-			}
-			orders := l.begin(id)
-			if err == nil {
-				err = l.write(ctx, id, server, orders)
+				requests, err = l.labelServer(ctx, id, useListing)
+			} else {
+				requests = l.begin(id)
 			}
 			l.end(id)
-			for _, order := range orders {
-				for _, wish := range order.wishes {
-					order.done(wish, classify(err))
+			for _, request := range requests {
+				for _, label := range request.labels {
+					request.done(label, err)
 				}
 			}
+			return nil
 		})
 	}
-	writers.Wait()
+	_ = writers.Wait() // errors go to the owners
 }
 
-// dropIfGranted forgets wishes that were repeated while their write was under way.
-func (l *labeller) dropIfGranted(id int64, server *Server) bool {
+// labelServer reads a server and writes its labels. It takes the write's budget
+// first, so that no wait for the quota comes between the two.
+func (l *labeller) labelServer(ctx context.Context, id int64, useListing bool) ([]labelRequest, error) {
+	fromListing := func(project *Project) *Server {
+		if listed := project.servers.get(); useListing && time.Since(listed.At) < maxLabelAge {
+			return listed.Items.ByID(id)
+		}
+		return nil
+	}
+	tokens := 2
+	if fromListing(l.connection.current()) != nil {
+		tokens = 1
+	}
+	began := time.Now()
+	ctx, release, err := l.connection.transport.budget.reserve(ctx, tokens)
+	defer release()
+	project := l.connection.current()
+	server := fromListing(project)
+	if err == nil && (server == nil || time.Since(began) > maxQuotaWait) {
+		server, err = project.getServer(ctx, id)
+	}
+	requests := l.begin(id)
+	if err != nil {
+		return requests, err
+	}
+	var labels []LabelWish
+	for _, request := range requests {
+		labels = append(labels, request.labels...)
+	}
+	return requests, project.writeServerLabels(ctx, server, labels)
+}
+
+// dropIfDone forgets requests that were repeated while their write was under way.
+func (l *labeller) dropIfDone(id int64, server *Server) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, order := range l.orders {
-		for _, wish := range order.wishes {
-			if wish.Target.Server == id && (server == nil || server.Carries(wish.Target.Via) != wish.Carry) {
+	for _, request := range l.requests {
+		for _, label := range request.labels {
+			if label.Target.Server == id && (server == nil || server.Carries(label.Target.Via) != label.Carry) {
 				return false
 			}
 		}
@@ -148,8 +180,8 @@ func (l *labeller) dropIfGranted(id int64, server *Server) bool {
 	return true
 }
 
-// begin returns the wishes for a server, which can then no longer be withdrawn.
-func (l *labeller) begin(id int64) []labelOrder {
+// begin returns the requests for a server, which can then no longer be withdrawn.
+func (l *labeller) begin(id int64) []labelRequest {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.writing[id] = l.takeLocked(id)
@@ -166,57 +198,37 @@ func (l *labeller) end(id int64) {
 func (l *labeller) coming() map[string]bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	orders, labels := slices.Collect(maps.Values(l.orders)), map[string]bool{}
+	requests, coming := slices.Collect(maps.Values(l.requests)), map[string]bool{}
 	for _, begun := range l.writing {
-		orders = append(orders, begun...)
+		requests = append(requests, begun...)
 	}
-	for _, order := range orders {
-		for _, wish := range order.wishes {
-			if wish.Carry {
-				labels[wish.Target.Via] = true
+	for _, request := range requests {
+		for _, label := range request.labels {
+			if label.Carry {
+				coming[label.Target.Via] = true
 			}
 		}
 	}
-	return labels
+	return coming
 }
 
-// takeLocked removes and returns every owner's wishes for one server.
-func (l *labeller) takeLocked(id int64) (taken []labelOrder) {
-	delete(l.asked, id)
-	for owner, order := range l.orders {
-		mine := without(order.wishes, func(w LabelWish) bool { return w.Target.Server != id })
-		taken = append(taken, labelOrder{mine, order.done})
-		order.wishes = without(order.wishes, func(w LabelWish) bool { return w.Target.Server == id })
-		if l.orders[owner] = order; len(order.wishes) == 0 {
-			delete(l.orders, owner)
+// takeLocked removes and returns every owner's requests for one server.
+func (l *labeller) takeLocked(id int64) (taken []labelRequest) {
+	delete(l.requestedAt, id)
+	for owner, request := range l.requests {
+		taken = append(taken, labelRequest{without(request.labels, func(w LabelWish) bool { return w.Target.Server != id }), request.done})
+		request.labels = without(request.labels, func(w LabelWish) bool { return w.Target.Server == id })
+		if l.requests[owner] = request; len(request.labels) == 0 {
+			delete(l.requests, owner)
 		}
 	}
 	return taken
 }
 
-// read returns a server as it is now, or nil if there is none.
-func (l *labeller) read(ctx context.Context, id int64, justListed bool) (*Server, error) {
-	listed := l.servers.get()
-	if server := listed.Items.ByID(id); justListed && server != nil && time.Since(listed.At) < labelsFreshFor {
-		return server, nil
-	}
-	read, _, err := l.api.Server.GetByID(ctx, id)
-	if read == nil {
-		return nil, err
-	}
-	return serverFrom(read), nil
-}
-
-func (l *labeller) write(ctx context.Context, id int64, server *Server, orders []labelOrder) error {
-	var wishes []LabelWish
-	for _, order := range orders {
-		wishes = append(wishes, order.wishes...)
-	}
+// writeServerLabels changes the labels of a server that was just read, nil if it was not found.
+func (p *Project) writeServerLabels(ctx context.Context, server *Server, labels []LabelWish) error {
 	if server == nil {
-		l.servers.amend(func(s Servers) Servers {
-			return indexServers(without(s.All, func(other *Server) bool { return other.ID == id }))
-		})
-		if slices.ContainsFunc(wishes, func(w LabelWish) bool { return w.Carry }) {
+		if slices.ContainsFunc(labels, func(w LabelWish) bool { return w.Carry }) {
 			return &Error{Kind: Refused, Code: "not_found", Message: "the server does not exist in this project"}
 		}
 		return nil
@@ -224,19 +236,23 @@ func (l *labeller) write(ctx context.Context, id int64, server *Server, orders [
 	after := *server
 	after.Labels = map[string]string{}
 	maps.Copy(after.Labels, server.Labels)
-	for _, wish := range wishes {
-		if key, value, _ := strings.Cut(wish.Target.Via, "="); wish.Carry {
+	for _, label := range labels {
+		if key, value, _ := strings.Cut(label.Target.Via, "="); label.Carry {
 			after.Labels[key] = value
-		} else if server.Carries(wish.Target.Via) {
+		} else if server.Carries(label.Target.Via) {
 			delete(after.Labels, key)
 		}
 	}
-	if !maps.Equal(after.Labels, server.Labels) {
-		if _, _, err := l.api.Server.Update(ctx, &hcloud.Server{ID: id}, hcloud.ServerUpdateOpts{Labels: after.Labels}); err != nil {
-			l.servers.expire() // the write may have taken effect
-			return err
-		}
+	if maps.Equal(after.Labels, server.Labels) {
+		return nil
 	}
-	l.servers.amend(func(s Servers) Servers { return s.with(&after) })
+	_, _, err := p.api.Server.Update(ctx, &hcloud.Server{ID: server.ID}, hcloud.ServerUpdateOpts{Labels: after.Labels})
+	p.connection.inventory.forgetLabelHealth(server, &after)
+	if current := p.connection.current(); err != nil || current != p {
+		// The write may have taken effect, and the listing does not show it.
+		current.suspects.add(server.ID)
+		return classify(err)
+	}
+	p.servers.edit(func(s Servers) Servers { return s.with(&after) })
 	return nil
 }

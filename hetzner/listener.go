@@ -65,7 +65,7 @@ func (l Listener) Normal() Listener {
 	return l
 }
 
-// Occupies returns the ports that nothing else can listen on beside l.
+// Occupies returns the ports that l uses, so that no other listener can.
 func (l Listener) Occupies() []int {
 	if l.HTTP.Redirect {
 		return []int{l.Port, RedirectPort}

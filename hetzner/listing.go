@@ -4,15 +4,19 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
-	firstRetry = time.Second
-	lastRetry  = 30 * time.Second
+	// minReadBackoff follows the first failed read. It is short because most faults are.
+	minReadBackoff = time.Second
+	// maxReadBackoff bounds how long the end of an outage goes unnoticed.
+	maxReadBackoff = 30 * time.Second
 )
 
-// breaker remembers a failed read, so that one caller probes and the others get
-// the error for free.
+// breaker remembers a failed read. Until its backoff is over, callers get that
+// error without a request.
 type breaker struct {
 	mu      sync.Mutex
 	err     error
@@ -27,29 +31,50 @@ func (b *breaker) state() (waiting bool, err error) {
 	return b.err != nil && time.Now().Before(b.retryAt), b.err
 }
 
-// note takes in a read's result, and returns it classified.
-func (b *breaker) note(err error) error {
+// record takes in a read's result, and returns it classified.
+func (b *breaker) record(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err() // one caller's deadline says nothing about Hetzner
+	}
 	err = classify(err)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if kind := KindOf(err); err == nil {
 		b.err, b.delay = nil, 0
 	} else if kind != 0 && kind != Throttled {
-		b.delay = min(max(2*b.delay, firstRetry), lastRetry)
+		b.delay = min(max(2*b.delay, minReadBackoff), maxReadBackoff)
 		b.err, b.retryAt = err, time.Now().Add(b.delay)
 	}
 	return err
 }
 
+// laterThan returns t, or the instant after previous if t is not later. Fetch
+// tells two reads apart by their times, also when the clock has not moved.
+func laterThan(previous, t time.Time) time.Time {
+	if t.After(previous) {
+		return t
+	}
+	return previous.Add(time.Nanosecond)
+}
+
 // listing is a read whose result all callers share until one needs a newer one.
 type listing[T any] struct {
-	read    func(context.Context) (T, error)
-	reading sync.Mutex
+	read func(context.Context) (T, error)
+	// reading admits one reader. Those who wait for it often need no request of their own.
+	reading *semaphore.Weighted
 	breaker breaker
 
-	mu        sync.Mutex
-	current   Listed[T]
-	expiredAt time.Time
+	mu      sync.Mutex
+	current Listed[T]
+	// The listing is expired while these two differ.
+	expiries, expiriesRead int
+	// edits were made during the running read, which may not show them.
+	edits     []func(T) T
+	isReading bool
+}
+
+func newListing[T any](read func(context.Context) (T, error)) *listing[T] {
+	return &listing[T]{read: read, reading: semaphore.NewWeighted(1)}
 }
 
 func (l *listing[T]) get() Listed[T] {
@@ -58,22 +83,27 @@ func (l *listing[T]) get() Listed[T] {
 	return l.current
 }
 
+// expire makes the next caller that needs the listing read it again.
 func (l *listing[T]) expire() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.expiredAt = time.Now()
+	l.expiries++
 }
 
-func (l *listing[T]) amend(change func(T) T) {
+// edit applies what a single read or a write has shown. change must not modify its argument.
+func (l *listing[T]) edit(change func(T) T) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.current.Items = change(l.current.Items)
+	if l.isReading {
+		l.edits = append(l.edits, change)
+	}
 }
 
 func (l *listing[T]) olderThan(notBefore time.Time) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.current.At.Before(notBefore) || l.current.At.Before(l.expiredAt)
+	return l.current.At.Before(notBefore) || l.expiries != l.expiriesRead
 }
 
 // refresh makes the listing as new as notBefore. A zero time asks for nothing.
@@ -81,33 +111,68 @@ func (l *listing[T]) refresh(ctx context.Context, notBefore time.Time) error {
 	if notBefore.IsZero() || !l.olderThan(notBefore) {
 		return nil
 	}
-	l.reading.Lock()
-	defer l.reading.Unlock()
-	return l.refreshLocked(ctx, notBefore)
-}
-
-func (l *listing[T]) refreshLocked(ctx context.Context, notBefore time.Time) error {
+	if err := l.reading.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer l.reading.Release(1)
 	if !l.olderThan(notBefore) {
 		return nil
 	}
 	if waiting, err := l.breaker.state(); waiting {
 		return err
 	}
-	began := time.Now()
+	l.mu.Lock()
+	began, expiries := time.Now(), l.expiries
+	l.isReading = true
+	l.mu.Unlock()
+
 	items, err := l.read(ctx)
-	if err := l.breaker.note(err); err != nil {
-		return err
-	}
+
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.current = Listed[T]{items, began}
-	return nil
+	if err == nil {
+		for _, change := range l.edits {
+			items = change(items)
+		}
+		l.current, l.expiriesRead = Listed[T]{items, laterThan(l.current.At, began)}, expiries
+	}
+	l.isReading, l.edits = false, nil
+	return l.breaker.record(ctx, err)
 }
 
-// refreshOrKeep is refresh for a listing that is better old than missing.
+// refreshOrKeep is refresh, but it keeps an old listing if Hetzner does not answer.
 func (l *listing[T]) refreshOrKeep(ctx context.Context, notBefore time.Time) error {
 	if err := l.refresh(ctx, notBefore); err != nil && (KindOf(err) != Unanswered || l.get().At.IsZero()) {
 		return err
 	}
 	return nil
+}
+
+// lookupLifetime is how long a lookup stays in memory. Callers need newer ones than that.
+const lookupLifetime = time.Hour
+
+// lookups holds the results of reads of single items. A nil item was not found.
+type lookups[K comparable, T any] struct {
+	mu      sync.Mutex
+	results map[K]Listed[*T] // Snapshots share it, so it is replaced, never modified
+}
+
+func (l *lookups[K, T]) get() map[K]Listed[*T] {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.results
+}
+
+// set stores a result. One with a zero time makes the next caller read again.
+func (l *lookups[K, T]) set(key K, result Listed[*T]) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	next := map[K]Listed[*T]{}
+	for other, earlier := range l.results {
+		if time.Since(earlier.At) < lookupLifetime {
+			next[other] = earlier
+		}
+	}
+	next[key] = result
+	l.results = next
 }

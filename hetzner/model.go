@@ -1,5 +1,5 @@
 // Package hetzner is the daemon's view of one Hetzner Cloud project: plain
-// values for what is there, changes as values, and the machinery that reads and
+// values for what is there, changes as values, and a client that reads and
 // writes with as few requests as it can. It knows nothing of Kubernetes.
 package hetzner
 
@@ -31,6 +31,13 @@ type Balancer struct {
 	Listeners  []Listener
 	Targets    []Target
 
+	// IPv4Info and IPv6Info say more about the public addresses.
+	IPv4Info, IPv6Info AddressInfo
+	// TypeInfo says more about the Type, and MonthlyPrice is its price in the
+	// Location. Both are zero after a change of type, until the next read.
+	TypeInfo     TypeInfo
+	MonthlyPrice Price
+
 	// Matches lists the servers that each label-selector target reaches.
 	Matches map[string][]int64
 	// Health counts the targets of each listen port.
@@ -45,8 +52,28 @@ type Balancer struct {
 	ReadAt time.Time
 	// Busy means that a change of ours is in flight.
 	Busy bool
+	// BusyWith is that change, and BusySince is when Hetzner accepted it.
+	BusyWith  Change
+	BusySince time.Time
 	// Stale means that this value cannot be trusted until it is read again.
 	Stale bool
+}
+
+// OverdueAfter is how long a change may run before it is worth a report. Most take 1 to 7 s.
+const OverdueAfter = 30 * time.Second
+
+// Overdue reports whether the change in flight has run for OverdueAfter.
+// Project.Start then accepts a Delete, although the balancer is busy.
+func (b *Balancer) Overdue(now time.Time) bool {
+	return b.Busy && !b.BusySince.IsZero() && now.Sub(b.BusySince) >= OverdueAfter
+}
+
+// settings returns only what a Change can set or rely on.
+func (b *Balancer) settings() Balancer {
+	return Balancer{
+		ID: b.ID, Name: b.Name, Labels: b.Labels, Type: b.Type, Algorithm: b.Algorithm, Protected: b.Protected, Public: b.Public,
+		IPv4: b.IPv4, IPv6: b.IPv6, Attachment: b.Attachment, Listeners: b.Listeners, Targets: b.Targets,
+	}
 }
 
 // HasAddress reports whether Hetzner has given the balancer its address.
@@ -89,7 +116,16 @@ func (b *Balancer) Reach() (machines int) {
 // Address is a public address and its reverse DNS name.
 type Address struct{ IP, ReverseDNS string }
 
-// Attachment is a balancer's place in a private network. In a wish, IP and
+// AddressInfo is what Hetzner says about a public address.
+type AddressInfo struct {
+	// PrimaryIP is the ID of the Primary IP. It is 0 for an address that Hetzner
+	// chose, which is lost when the balancer is deleted.
+	PrimaryIP int64
+	// Blocked means that Hetzner drops its traffic because of abuse.
+	Blocked bool
+}
+
+// Attachment is a balancer's place in a private network. In a request, IP and
 // Range may be empty.
 type Attachment struct {
 	Network int64  `json:"network,omitempty"`
@@ -97,12 +133,12 @@ type Attachment struct {
 	Range   string `json:"range,omitempty"`
 }
 
-// Satisfies reports whether a live attachment is what wish asks for.
-func (a Attachment) Satisfies(wish Attachment) bool {
-	if wish.IP == "" && wish.Range != "" {
-		return a.Network == wish.Network && inRange(wish.Range, a.IP)
+// Satisfies reports whether a live attachment is the wanted one.
+func (a Attachment) Satisfies(wanted Attachment) bool {
+	if wanted.IP == "" && wanted.Range != "" {
+		return a.Network == wanted.Network && inRange(wanted.Range, a.IP)
 	}
-	return a.Network == wish.Network && (wish.IP == "" || wish.IP == a.IP)
+	return a.Network == wanted.Network && (wanted.IP == "" || wanted.IP == a.IP)
 }
 
 func (a Attachment) String() string {

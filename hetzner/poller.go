@@ -12,34 +12,60 @@ import (
 )
 
 const (
+	// idsPerPoll is the most IDs that Hetzner takes in one request.
 	idsPerPoll = 25
-	// Most actions take about a second, so an earlier poll would be wasted.
-	firstPoll      = time.Second
-	shortestGap    = 500 * time.Millisecond
-	longestGap     = 15 * time.Second
-	abandonedAfter = 15 * time.Minute
+	// minPollInterval keeps actions that end at different times from costing a poll each.
+	minPollInterval = 500 * time.Millisecond
+	// maxPollInterval bounds how long the end of a slow action goes unnoticed.
+	maxPollInterval = 15 * time.Second
+
+	// checkRunningAfter is when the balancer of an action that still runs is first
+	// read. It is well past a normal action, and before the change is overdue.
+	checkRunningAfter = 20 * time.Second
+	// maxCheckInterval keeps an attach that takes minutes from costing many reads.
+	maxCheckInterval = 2 * time.Minute
+
+	// missingTimeout ends the wait for an action that Hetzner does not list. It is far above ReadLag.
+	missingTimeout = 15 * time.Second
+	// pollFailureTimeout ends the wait while polls fail. The change is then tried
+	// again, and Hetzner answers "locked" if the action still runs.
+	pollFailureTimeout = time.Minute
+	// actionTimeout ends the wait for a running action. The slowest on record took over 5 minutes.
+	actionTimeout = 15 * time.Minute
 )
 
-// poller watches all running actions with shared requests. Its goroutine runs
-// only while there are any.
+// poller watches all running actions with shared requests. Where polls do not
+// show the end of an action, it reads the balancer to see whether the change has
+// happened. It uses the current token, and its goroutine runs only while there
+// are actions.
 type poller struct {
-	api     *hcloud.Client
-	workers *background
+	connection *Connection
 
-	mu      sync.Mutex
-	watches map[int64]*watch
-	running bool
-	added   chan struct{}
+	mu        sync.Mutex
+	watches   map[int64]*watch
+	durations actionDurations
+	running   bool
+	added     chan struct{}
 }
 
+// watch is one running action. After it is added, only the poller's goroutine changes it.
 type watch struct {
-	id         int64
-	since, due time.Time
-	done       func(error)
+	id       int64
+	command  string
+	balancer int64
+	change   Change
+	done     func(error)
+
+	since time.Time
+	// expected is how long such an action has taken before.
+	expected time.Duration
+	// seenAt is when Hetzner last said that the action is running.
+	seenAt            time.Time
+	pollAt, checkedAt time.Time
 }
 
-// follow calls done when the action has ended, at once if it has.
-func (p *poller) follow(action *hcloud.Action, done func(error)) {
+// watch calls done when the action has ended, at once if it has.
+func (p *poller) watch(action *hcloud.Action, balancer int64, change Change, done func(error)) {
 	if action == nil || action.ID == 0 {
 		done(nil)
 		return
@@ -50,11 +76,14 @@ func (p *poller) follow(action *hcloud.Action, done func(error)) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := time.Now()
-	p.watches[action.ID] = &watch{id: action.ID, since: now, due: now.Add(firstPoll), done: done}
-	if !p.running {
+	now, expected := time.Now(), p.durations.expected(action.Command)
+	p.watches[action.ID] = &watch{
+		id: action.ID, command: action.Command, balancer: balancer, change: change, done: done,
+		since: now, expected: expected, seenAt: now, pollAt: now.Add(expected), checkedAt: now,
+	}
+	if workers := &p.connection.workers; !p.running {
 		p.running = true
-		p.workers.Go(func() { p.run(p.workers.ctx) })
+		workers.Go(func() { p.run(workers.ctx) })
 	}
 	select {
 	case p.added <- struct{}{}:
@@ -73,11 +102,11 @@ func (p *poller) run(ctx context.Context) {
 	var notBefore time.Time
 	for batch := p.nextBatch(); len(batch) > 0; batch = p.nextBatch() {
 		select {
-		case <-time.After(max(time.Until(batch[0].due), time.Until(notBefore))):
+		case <-time.After(max(time.Until(batch[0].pollAt), time.Until(notBefore))):
 			began := time.Now()
 			p.poll(ctx, p.nextBatch())
 			if len(batch) < idsPerPoll { // a full request is no waste, however soon it comes
-				notBefore = began.Add(shortestGap)
+				notBefore = began.Add(minPollInterval)
 			}
 		case <-p.added:
 		case <-ctx.Done():
@@ -86,31 +115,109 @@ func (p *poller) run(ctx context.Context) {
 	}
 }
 
-// nextBatch returns the watches that are due first. Those not yet due ride along.
+// nextBatch returns the watches that are due first, filled up with those that are not due yet.
 func (p *poller) nextBatch() []*watch {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.running = len(p.watches) > 0
-	batch := slices.SortedFunc(maps.Values(p.watches), func(a, b *watch) int { return a.due.Compare(b.due) })
+	batch := slices.SortedFunc(maps.Values(p.watches), func(a, b *watch) int { return a.pollAt.Compare(b.pollAt) })
 	return batch[:min(len(batch), idsPerPoll)]
 }
 
 func (p *poller) poll(ctx context.Context, batch []*watch) {
-	began := time.Now()
-	actions, _, err := p.api.Action.List(ctx, hcloud.ActionListOpts{ID: mapEach(batch, func(w *watch) int64 { return w.id })})
+	project, began := p.connection.Project(), time.Now()
+	actions, _, err := project.api.Action.List(ctx, hcloud.ActionListOpts{ID: mapEach(batch, func(w *watch) int64 { return w.id })})
 	kind := KindOf(classify(err))
+	var due, unclear []*watch
 	for _, w := range batch {
 		i := slices.IndexFunc(actions, func(action *hcloud.Action) bool { return action.ID == w.id })
-		age := time.Since(w.since)
-		switch {
-		case i >= 0 && actions[i].Status != hcloud.ActionStatusRunning:
+		if i >= 0 && actions[i].Status != hcloud.ActionStatusRunning {
+			p.learnDuration(w, actions[i])
 			p.finish(w, outcome(actions[i]))
-		case kind == Unauthorized || kind == Outdated || age > abandonedAfter || err == nil && i < 0 && age > longestGap:
-			p.finish(w, &Error{Kind: Unanswered, Message: "the end of the action was not seen"})
-		case !w.due.After(began):
-			w.due = time.Now().Add(min(max(age/2, shortestGap), longestGap))
+			continue
+		}
+		if i >= 0 {
+			w.seenAt = time.Now()
+		}
+		if w.pollAt.After(began) {
+			continue
+		}
+		due = append(due, w)
+		if kind != Unauthorized && w.needsCheck(i >= 0, kind) {
+			unclear = append(unclear, w)
 		}
 	}
+	ended := p.checkBalancers(ctx, project, unclear)
+	for _, w := range due {
+		age, unseen := time.Since(w.since), time.Since(w.seenAt)
+		missing := err == nil || kind == Outdated
+		switch result, ok := ended[w]; {
+		case ok:
+			p.finish(w, result)
+		case kind == Unauthorized || age > actionTimeout || unseen > pollFailureTimeout || missing && unseen > missingTimeout:
+			p.finish(w, errActionNotSeen)
+		default:
+			// The later an action is, the less often it is polled.
+			w.pollAt = time.Now().Add(min(max((age-w.expected)/2+minPollInterval, minPollInterval), maxPollInterval))
+		}
+	}
+}
+
+// needsCheck reports whether it is time to read the balancer. The intervals double.
+func (w *watch) needsCheck(seenRunning bool, pollError Kind) bool {
+	age := time.Since(w.since)
+	// A balancer may show a change whose action still runs and holds the lock, and
+	// a poll that the quota stopped can be repeated. In both cases the poll comes first.
+	if w.balancer == 0 || (seenRunning || pollError == Throttled) && age < checkRunningAfter {
+		return false
+	}
+	return time.Since(w.checkedAt) >= min(w.checkedAt.Sub(w.since), maxCheckInterval)
+}
+
+// checkBalancers reads the balancers of some watches, and returns the outcomes that it can see.
+func (p *poller) checkBalancers(ctx context.Context, project *Project, watches []*watch) map[*watch]error {
+	ended := map[*watch]error{}
+	if len(watches) == 0 || project.readingBalancers.Acquire(ctx, 1) != nil {
+		return ended
+	}
+	defer project.readingBalancers.Release(1)
+	var listed []*Balancer
+	var err error
+	if known, _ := p.connection.inventory.view(project.token); len(watches) > pagesFor(len(known.Items)) {
+		listed, err = project.listBalancers(ctx)
+	}
+	for _, w := range watches {
+		var read *Balancer
+		if i := slices.IndexFunc(listed, func(b *Balancer) bool { return b.ID == w.balancer }); i >= 0 {
+			read = listed[i]
+		} else if err == nil {
+			read, err = project.getBalancer(ctx, w.balancer)
+		}
+		w.checkedAt = time.Now()
+		switch {
+		case err != nil: // the next check may succeed
+		case read == nil && p.connection.inventory.get(w.balancer) == nil:
+			// It is deleted already, or a new token opens another project.
+			ended[w] = errActionNotSeen
+		case shows(read, w.change):
+			ended[w] = nil
+		case read == nil && time.Since(w.since) > ReadLag:
+			ended[w] = &Error{Kind: Outdated, Code: string(hcloud.ErrorCodeNotFound), Message: "the balancer no longer exists"}
+		}
+	}
+	return ended
+}
+
+// learnDuration records how long an action took. Hetzner's times may be whole
+// seconds, so they are corrected by what the polls saw.
+func (p *poller) learnDuration(w *watch, action *hcloud.Action) {
+	took, seenRunning := action.Finished.Sub(action.Started), w.seenAt.Sub(w.since)
+	if took <= seenRunning {
+		took = seenRunning + minPollInterval
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.durations.add(w.command, min(took, time.Since(w.since)))
 }
 
 func (p *poller) finish(w *watch, err error) {

@@ -52,7 +52,7 @@ var leastConnections = SetAlgorithm{To: "least_connections"}
 func TestOnePollCoversTwentyFiveActions(t *testing.T) {
 	withRig(t, hetznertest.Options{ActionTime: 900 * time.Millisecond, OwnPollQuota: true}, nil, func(r rig) {
 		r.change(leastConnections, r.withBalancers(60)...)
-		if polls := r.count(hetznertest.Request.IsPoll); polls != 3 || len(r.cloud.Requests()) != 2+60+3 || r.Usage().Spent() != 65 {
+		if polls := r.count(hetznertest.Request.IsPoll); polls != 3 || len(r.cloud.Requests()) != 3+60+3 || r.Usage().Spent() != 66 {
 			r.Errorf("%d polls in %d requests", polls, len(r.cloud.Requests()))
 		}
 		if left := r.Usage().Left; left > 3600-60 {
@@ -105,7 +105,7 @@ func TestOldListingDoesNotUndoAWrite(t *testing.T) {
 	})
 }
 
-func TestLaggingReadIsNotBelievedButDriftIs(t *testing.T) {
+func TestLaggingReadIsNotAcceptedButDriftIs(t *testing.T) {
 	withRig(t, hetznertest.Options{ReadLag: 2 * time.Second}, nil, func(r rig) {
 		b := r.withBalancers(1)[0]
 		r.change(leastConnections, b)
@@ -120,8 +120,7 @@ func TestLaggingReadIsNotBelievedButDriftIs(t *testing.T) {
 }
 
 func TestManyReadersShareOneListingAndOneProbe(t *testing.T) {
-	// Simulated time stands still while a goroutine waits for a mutex, so there is no latency here.
-	withRig(t, hetznertest.Options{}, nil, func(r rig) {
+	withRig(t, latency, nil, func(r rig) {
 		readAll := func() {
 			var readers sync.WaitGroup
 			for range 20 {
@@ -134,7 +133,7 @@ func TestManyReadersShareOneListingAndOneProbe(t *testing.T) {
 			r.Errorf("%d requests, outage %v", len(r.cloud.Requests()), r.Project().Outage())
 		}
 		r.cloud.SetToken(hetznertest.Token)
-		time.Sleep(lastRetry)
+		time.Sleep(maxReadBackoff)
 		if readAll(); len(r.cloud.Requests()) != 3 || r.Project().Outage() != nil {
 			r.Errorf("%d requests, outage %v", len(r.cloud.Requests()), r.Project().Outage())
 		}

@@ -10,6 +10,7 @@ import (
 )
 
 const (
+	// requestTimeout is the same as in Hetzner's cloud controller manager.
 	requestTimeout = 15 * time.Second
 	maxReplySize   = 64 << 20
 )
@@ -19,29 +20,31 @@ var (
 	errReplyTooLarge = errors.New("the reply is larger than 64 MiB")
 )
 
-// transport is the one door to Hetzner: whatever passes is paid for, permitted
-// and bounded in time and size.
+// transport sends every request to Hetzner. It pays for it from the budget, asks
+// for permission, and limits its time and the size of its reply.
 type transport struct {
 	budget   *budget
+	counts   *requestCounts
 	readOnly bool
 	permit   func() error
 	next     http.RoundTripper
 }
 
 func (t *transport) RoundTrip(request *http.Request) (response *http.Response, err error) {
-	if t.readOnly && request.Method != http.MethodGet {
+	kind := kindOf(request)
+	if t.readOnly && kind == Write {
 		return nil, withheld{errReadOnly}
 	}
-	if err := t.budget.acquire(request.Context()); err != nil {
+	if err := t.budget.acquire(request.Context(), kind); err != nil {
 		return nil, withheld{err}
 	}
-	poll := request.URL.Query().Has("id")
-	defer func() { t.budget.settle(response, poll) }()
+	defer func() { t.budget.finish(response, kind) }()
 	// Asked after the wait for the budget, which can outlast a Lease.
 	if err := t.permit(); err != nil {
 		return nil, withheld{err}
 	}
-	t.budget.count(request.Method, poll)
+	t.counts.countSent(kind)
+	defer func() { t.counts.countEnded(kind, response) }()
 
 	ctx, cancel := context.WithTimeout(request.Context(), requestTimeout)
 	defer cancel()

@@ -9,11 +9,12 @@ import (
 )
 
 type action struct {
-	ID      int64     `json:"id"`
-	Command string    `json:"command"`
-	Status  string    `json:"status"`
-	Started time.Time `json:"started"`
-	Error   *apiError `json:"error"`
+	ID       int64      `json:"id"`
+	Command  string     `json:"command"`
+	Status   string     `json:"status"`
+	Started  time.Time  `json:"started"`
+	Finished *time.Time `json:"finished"`
+	Error    *apiError  `json:"error"`
 
 	balancer int64
 }
@@ -24,14 +25,14 @@ var slowCommands = []string{"create_load_balancer", "delete_load_balancer", "att
 // start runs an action, which locks b unless that is nil. Its effect comes when
 // it ends; if it fails, undo, unless nil, runs instead.
 func (c *call) start(command string, b *Balancer, effect, undo func()) *action {
-	a := &action{ID: c.nextID(), Command: command, Status: "running", Started: time.Now()}
+	a := &action{ID: c.nextID(), Command: command, Status: "running", Started: wholeSeconds(time.Now())}
 	c.actions[a.ID] = a
 	if b == nil {
 		b = &Balancer{}
 	}
 	a.balancer, b.busy = b.ID, true
 	finish := func() {
-		a.Status, b.busy = "success", false
+		a.Status, a.Finished, b.busy = "success", new(wholeSeconds(time.Now())), false
 		if !c.fault.FailAction {
 			effect()
 			return

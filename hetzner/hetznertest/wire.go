@@ -216,7 +216,7 @@ type wireHealth struct {
 
 func (s *State) renderBalancer(b *Balancer) *wireBalancer {
 	w := &wireBalancer{
-		ID: b.ID, Name: b.Name, Created: b.Created.UTC().Truncate(time.Second), Labels: labelsOrEmpty(b.Labels), Type: typeNamed(b.Type),
+		ID: b.ID, Name: b.Name, Created: wholeSeconds(b.Created), Labels: labelsOrEmpty(b.Labels), Type: typeNamed(b.Type),
 		Location: location(b.Location), Algorithm: wireType{b.Algorithm}, Protection: wireProtection{b.Protected},
 		PrivateNet: []wirePrivateNet{}, Services: append([]Service{}, b.Services...), Targets: []wireTarget{},
 	}
@@ -266,3 +266,6 @@ func (s *State) healthOf(b *Balancer, t Target, port int) (status, detail string
 	}
 	return "healthy", ""
 }
+
+// wholeSeconds is a time as the API writes it.
+func wholeSeconds(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }

@@ -2,20 +2,23 @@ package hetzner
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 )
 
-// beside is embedded by the changes that leave the balancer itself as it is.
-type beside struct{}
+// otherResource is embedded by the changes to certificates and Primary IPs, which leave the balancer as it is.
+type otherResource struct{}
 
-func (beside) Apply(b Balancer) Balancer { return b }
+func (otherResource) Apply(b Balancer) Balancer { return b }
 
-// writeCertificate follows no action: issuance takes minutes, and the next
+// writeCertificate watches no action: issuance takes minutes, and the next
 // listing shows how it went.
 func (c *call) writeCertificate(write func(*hcloud.CertificateClient) error) (*hcloud.Action, *hcloud.Response, error) {
-	defer c.project.certificates.expire()
+	// The token may be replaced during the request.
+	defer func() { c.project.connection.current().certificates.expire() }()
 	return nil, nil, write(&c.project.api.Certificate)
 }
 
@@ -25,7 +28,7 @@ func (c Certificate) String() string {
 
 // IssueCertificate orders a managed certificate.
 type IssueCertificate struct {
-	beside
+	otherResource
 	Certificate Certificate
 }
 
@@ -44,7 +47,7 @@ func (i IssueCertificate) send(c *call) (*hcloud.Action, *hcloud.Response, error
 
 // RetryCertificate asks again for a certificate whose issuance or renewal failed.
 type RetryCertificate struct {
-	beside
+	otherResource
 	Certificate Certificate
 }
 
@@ -59,9 +62,10 @@ func (r RetryCertificate) send(c *call) (*hcloud.Action, *hcloud.Response, error
 	})
 }
 
-// LabelCertificate replaces a certificate's labels with those given.
+// LabelCertificate replaces a certificate's labels with those given. It keeps
+// what others have changed in them since the certificates were listed.
 type LabelCertificate struct {
-	beside
+	otherResource
 	Certificate Certificate
 }
 
@@ -71,14 +75,45 @@ func (l LabelCertificate) Describe(Balancer) Description {
 
 func (l LabelCertificate) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
 	return c.writeCertificate(func(api *hcloud.CertificateClient) error {
-		_, _, err := api.Update(c.ctx, &hcloud.Certificate{ID: l.Certificate.ID}, hcloud.CertificateUpdateOpts{Labels: l.Certificate.Labels})
+		// The write replaces all labels, and the listing may be an hour old.
+		ctx, release, err := c.project.connection.transport.budget.reserve(c.ctx, 2)
+		defer release()
+		if err != nil {
+			return withheld{err}
+		}
+		listing, labels := c.project.certificates.get().Items, l.Certificate.Labels
+		live, _, err := api.GetByID(ctx, l.Certificate.ID)
+		if err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(listing, func(c Certificate) bool { return c.ID == l.Certificate.ID }); i >= 0 && live != nil {
+			labels = mergeLabels(listing[i].Labels, labels, live.Labels)
+		}
+		_, _, err = api.Update(ctx, &hcloud.Certificate{ID: l.Certificate.ID}, hcloud.CertificateUpdateOpts{Labels: labels})
 		return err
 	})
 }
 
+// mergeLabels applies the difference between listed and wanted to live.
+func mergeLabels(listed, wanted, live map[string]string) map[string]string {
+	merged := map[string]string{}
+	maps.Copy(merged, live)
+	for key := range listed {
+		if _, kept := wanted[key]; !kept {
+			delete(merged, key)
+		}
+	}
+	for key, value := range wanted {
+		if old, ok := listed[key]; !ok || old != value {
+			merged[key] = value
+		}
+	}
+	return merged
+}
+
 // DeleteCertificate removes a certificate that no listener uses.
 type DeleteCertificate struct {
-	beside
+	otherResource
 	Certificate Certificate
 }
 
@@ -95,7 +130,7 @@ func (d DeleteCertificate) send(c *call) (*hcloud.Action, *hcloud.Response, erro
 
 // KeepPrimaryIP turns off a Primary IP's deletion together with its assignee.
 type KeepPrimaryIP struct {
-	beside
+	otherResource
 	ID      int64
 	Address string
 }
@@ -105,6 +140,6 @@ func (k KeepPrimaryIP) Describe(Balancer) Description {
 }
 
 func (k KeepPrimaryIP) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	defer c.project.notePrimaryIP(k.Address, Listed[*PrimaryIP]{})
+	defer func() { c.project.connection.current().primaryIPs.set(k.Address, Listed[*PrimaryIP]{}) }()
 	return noAction(c.project.api.PrimaryIP.Update(c.ctx, &hcloud.PrimaryIP{ID: k.ID}, hcloud.PrimaryIPUpdateOpts{AutoDelete: new(false)}))
 }

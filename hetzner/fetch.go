@@ -1,0 +1,215 @@
+package hetzner
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+)
+
+// AnyTime is a need that any earlier read meets.
+var AnyTime = time.Unix(1, 0)
+
+// Needs says how new each part of a Snapshot has to be. A zero time asks for nothing.
+type Needs struct {
+	Balancers, Servers, Networks, Certificates, Types time.Time
+
+	BalancerID int64
+	Balancer   time.Time
+
+	// ServerID is read by itself, into Snapshot.ServersByID. It also corrects Snapshot.Servers.
+	ServerID int64
+	Server   time.Time
+
+	Address   string
+	PrimaryIP time.Time
+}
+
+// Fetch reads what is older than needed. It reports whether what a Snapshot
+// shows of those things may now differ from seen.
+func (p *Project) Fetch(ctx context.Context, needs Needs, seen *Snapshot) (newer bool, err error) {
+	serversCorrected := false
+	for _, fetch := range []func() error{
+		func() error { return p.fetchBalancers(ctx, needs) },
+		func() (err error) { serversCorrected, err = p.fetchServers(ctx, needs.Servers); return err },
+		func() error { return p.networks.refreshOrKeep(ctx, needs.Networks) },
+		func() error { return p.certificates.refreshOrKeep(ctx, needs.Certificates) },
+		func() error { return p.types.refreshOrKeep(ctx, needs.Types) },
+		func() error { return p.fetchServer(ctx, needs.ServerID, needs.Server) },
+		func() error { return p.fetchPrimaryIP(ctx, needs.Address, needs.PrimaryIP) },
+	} {
+		if p.isReplaced() {
+			return false, ErrSuperseded
+		}
+		if err := fetch(); err != nil {
+			return false, err
+		}
+	}
+	now := p.Snapshot()
+	if p.isReplaced() {
+		return false, ErrSuperseded
+	}
+	return serversCorrected || now.differsFrom(seen, needs), nil
+}
+
+func (s *Snapshot) differsFrom(seen *Snapshot, needs Needs) bool {
+	readTimes := func(s *Snapshot) []time.Time {
+		return []time.Time{
+			s.Balancers.At, s.Servers.At, s.Networks.At, s.Certificates.At, s.Types.At,
+			s.ServersByID[needs.ServerID].At, s.PrimaryIPs[needs.Address].At,
+		}
+	}
+	id := needs.BalancerID
+	return !slices.EqualFunc(readTimes(s), readTimes(seen), time.Time.Equal) ||
+		s.Balancer(id) != seen.Balancer(id) || slices.Contains(s.Gone, id) != slices.Contains(seen.Gone, id)
+}
+
+func (p *Project) fetchBalancers(ctx context.Context, needs Needs) error {
+	if one, all := p.readsFor(needs); !one && !all || p.isReplaced() {
+		return nil
+	}
+	if err := p.readingBalancers.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.readingBalancers.Release(1)
+	if waiting, err := p.breaker.state(); waiting {
+		return err
+	}
+	switch one, all := p.readsFor(needs); {
+	case p.isReplaced():
+	case all:
+		_, err := p.listBalancers(ctx)
+		return p.breaker.record(ctx, err)
+	case one:
+		_, err := p.getBalancer(ctx, needs.BalancerID)
+		return p.breaker.record(ctx, err)
+	}
+	return nil
+}
+
+func (p *Project) readsFor(needs Needs) (one, all bool) {
+	inventory := &p.connection.inventory
+	if needs.BalancerID != 0 {
+		one, all = inventory.needsRead(needs.BalancerID, needs.Balancer)
+	}
+	listed, _ := inventory.view(p.token)
+	return one, all || listed.At.IsZero() || listed.At.Before(needs.Balancers) || p.Outage() != nil
+}
+
+// listBalancers reads all balancers into the inventory. The caller holds readingBalancers.
+func (p *Project) listBalancers(ctx context.Context) ([]*Balancer, error) {
+	began := time.Now()
+	listed, err := p.balancerPages.all(ctx)
+	if err != nil {
+		return nil, err
+	}
+	balancers := mapEach(listed, balancerFrom)
+	err = p.markFailedCreates(ctx, balancers...)
+	p.connection.inventory.updateAll(p.token, balancers, began)
+	return balancers, err
+}
+
+// getBalancer reads one balancer into the inventory. It returns nil if there is none.
+func (p *Project) getBalancer(ctx context.Context, id int64) (balancer *Balancer, err error) {
+	began := time.Now()
+	read, _, err := p.api.LoadBalancer.GetByID(ctx, id)
+	if read != nil {
+		balancer = balancerFrom(read)
+		err = p.markFailedCreates(ctx, balancer)
+	}
+	if err == nil {
+		p.connection.inventory.update(p.token, id, balancer, began)
+	}
+	return balancer, err
+}
+
+// markFailedCreates asks, for each balancer without an address, whether its
+// create action has failed or is still running.
+func (p *Project) markFailedCreates(ctx context.Context, balancers ...*Balancer) error {
+	answering := true
+	for _, b := range balancers {
+		known := p.connection.inventory.get(b.ID)
+		if b.HasAddress() || known != nil && known.Busy {
+			continue
+		}
+		if b.Stillborn = known != nil && known.Stillborn; b.Stillborn || !answering {
+			continue
+		}
+		actions, _, err := p.api.LoadBalancer.Action.ListFor(ctx, &hcloud.LoadBalancer{ID: b.ID}, hcloud.ActionListOpts{})
+		switch kind := KindOf(classify(err)); {
+		case kind == Unanswered && ctx.Err() == nil:
+			answering = false // an outage of the action endpoints must not hide all balancers
+		case err != nil && kind != Outdated:
+			return err
+		}
+		b.Stillborn = slices.ContainsFunc(actions, func(a *hcloud.Action) bool {
+			return a.Command == "create_load_balancer" && a.Status == hcloud.ActionStatusError
+		})
+	}
+	return nil
+}
+
+// fetchServers refreshes the listing. It reports whether it has corrected single servers in it.
+func (p *Project) fetchServers(ctx context.Context, notBefore time.Time) (corrected bool, err error) {
+	if notBefore.IsZero() {
+		return false, nil
+	}
+	ids := p.suspects.take()
+	if len(ids) > pagesFor(len(p.servers.get().Items.All)) {
+		p.servers.expire()
+	}
+	if p.servers.olderThan(notBefore) {
+		return false, p.servers.refresh(ctx, notBefore)
+	}
+	for _, id := range ids {
+		if _, err := p.getServer(ctx, id); err != nil {
+			p.servers.expire()
+			return false, err
+		}
+	}
+	return len(ids) > 0, nil
+}
+
+func (p *Project) fetchServer(ctx context.Context, id int64, notBefore time.Time) error {
+	if id == 0 || !p.serversByID.get()[id].At.Before(notBefore) {
+		return nil
+	}
+	began := time.Now()
+	server, err := p.getServer(ctx, id)
+	if err == nil {
+		p.serversByID.set(id, Listed[*Server]{server, began})
+	}
+	return err
+}
+
+// getServer reads one server and corrects the listing. It returns nil if there is none.
+func (p *Project) getServer(ctx context.Context, id int64) (*Server, error) {
+	read, _, err := p.api.Server.GetByID(ctx, id)
+	if err != nil {
+		return nil, classify(err)
+	}
+	if read == nil {
+		p.servers.edit(func(s Servers) Servers { return s.without(id) })
+		return nil, nil
+	}
+	server := serverFrom(read)
+	p.servers.edit(func(s Servers) Servers { return s.with(server) })
+	return server, nil
+}
+
+func (p *Project) fetchPrimaryIP(ctx context.Context, address string, notBefore time.Time) error {
+	if !p.primaryIPs.get()[address].At.Before(notBefore) {
+		return nil
+	}
+	found := Listed[*PrimaryIP]{At: time.Now()}
+	read, _, err := p.api.PrimaryIP.GetByIP(ctx, address)
+	if err != nil {
+		return classify(err)
+	}
+	if read != nil {
+		found.Items = primaryIPFrom(read)
+	}
+	p.primaryIPs.set(address, found)
+	return nil
+}

@@ -1,0 +1,87 @@
+package hetzner
+
+import (
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// minServerListingAge limits how often refused IP targets make us list all
+// servers again, which takes one request for every 50 of them.
+const minServerListingAge = time.Minute
+
+// expireReadsBehind expires the reads that a refused or failed change relied on,
+// because the cause may be that they are out of date.
+func (p *Project) expireReadsBehind(change Change, err error) {
+	if kind := KindOf(err); kind != Refused && kind != Outdated && kind != Failed || IsBalancerLimit(err) {
+		return
+	}
+	switch change := change.(type) {
+	case Create:
+		p.types.expire()
+		p.expireListenerReads(change.Balancer.Listeners...)
+		p.expireTargetReads(change.Balancer.Targets...)
+		if change.Balancer.Attachment.Network != 0 {
+			p.networks.expire()
+		}
+		for address, found := range p.primaryIPs.get() {
+			if found.Items != nil && change.PrimaryIP != nil && found.Items.ID == change.PrimaryIP.ID {
+				p.primaryIPs.set(address, Listed[*PrimaryIP]{})
+			}
+		}
+	case AddListener:
+		p.expireListenerReads(change.Listener)
+	case UpdateListener:
+		p.expireListenerReads(change.Listener)
+	case AddTarget:
+		p.expireTargetReads(change.Target)
+	case Attach:
+		p.networks.expire()
+	case SetType:
+		p.types.expire()
+	}
+}
+
+func (p *Project) expireListenerReads(listeners ...Listener) {
+	for _, listener := range listeners {
+		if len(listener.HTTP.Certificates) > 0 {
+			p.certificates.expire()
+		}
+	}
+}
+
+func (p *Project) expireTargetReads(targets ...Target) {
+	for _, target := range targets {
+		if target.NeedsNetwork() {
+			p.networks.expire()
+		}
+		switch listedAt := p.servers.get().At; {
+		case listedAt.IsZero():
+		case target.Server != 0:
+			p.suspects.add(target.Server)
+		case target.IP != "" && time.Since(listedAt) >= minServerListingAge:
+			p.servers.expire() // the address may be that of a cloud server which the listing lacks
+		}
+	}
+}
+
+// suspectServers are servers that Hetzner has refused as targets. The next Fetch
+// that needs servers reads them by ID, which costs less than a listing.
+type suspectServers struct {
+	mu  sync.Mutex
+	ids []int64
+}
+
+func (s *suspectServers) add(id int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ids = sets.List(sets.New(s.ids...).Insert(id))
+}
+
+func (s *suspectServers) take() (ids []int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ids, s.ids = s.ids, nil
+	return ids
+}

@@ -1,0 +1,93 @@
+package hetzner
+
+import (
+	"maps"
+	"net/http"
+	"strings"
+	"sync"
+)
+
+// RequestKind says what a request is for.
+type RequestKind string
+
+// The kinds of request.
+const (
+	Read  RequestKind = "read"
+	Write RequestKind = "write"
+	Poll  RequestKind = "poll"
+)
+
+// RequestClass is what requests are counted by. Its values suit metric labels.
+type RequestClass struct {
+	Kind RequestKind
+	// Result is "success", "unauthorized" (401), "not_found" (404), "throttled" (429),
+	// "refused" (any other 4xx), "server_error" (5xx) or "no_answer".
+	Result string
+}
+
+func kindOf(request *http.Request) RequestKind {
+	switch {
+	case request.Method != http.MethodGet:
+		return Write
+	case strings.HasSuffix(request.URL.Path, "/actions"):
+		return Poll
+	}
+	return Read
+}
+
+func resultOf(response *http.Response) string {
+	switch {
+	case response == nil:
+		return "no_answer"
+	case response.StatusCode < http.StatusBadRequest:
+		return "success"
+	case response.StatusCode == http.StatusUnauthorized:
+		return "unauthorized"
+	case response.StatusCode == http.StatusNotFound:
+		return "not_found"
+	case response.StatusCode == http.StatusTooManyRequests:
+		return "throttled"
+	case response.StatusCode < http.StatusInternalServerError:
+		return "refused"
+	}
+	return "server_error"
+}
+
+type requestCounts struct {
+	mu    sync.Mutex
+	sent  map[RequestKind]int
+	ended map[RequestClass]int
+}
+
+func newRequestCounts() *requestCounts {
+	return &requestCounts{sent: map[RequestKind]int{}, ended: map[RequestClass]int{}}
+}
+
+func (c *requestCounts) countSent(kind RequestKind) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sent[kind]++
+}
+
+func (c *requestCounts) countEnded(kind RequestKind, response *http.Response) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.ended[RequestClass{kind, resultOf(response)}]++
+}
+
+// Usage returns the state of the budget. It does not block.
+func (c *Connection) Usage() Usage {
+	usage, counts := c.transport.budget.usage(), c.transport.counts
+	counts.mu.Lock()
+	defer counts.mu.Unlock()
+	usage.Reads, usage.Writes, usage.Polls = counts.sent[Read], counts.sent[Write], counts.sent[Poll]
+	return usage
+}
+
+// Requests returns how many requests of each class have ended. The counts only grow.
+func (c *Connection) Requests() map[RequestClass]int {
+	counts := c.transport.counts
+	counts.mu.Lock()
+	defer counts.mu.Unlock()
+	return maps.Clone(counts.ended)
+}
