@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: fetch.sh DIR control-plane|helm|golangci-lint
+# Usage: fetch.sh DIR control-plane|helm|golangci-lint|apidiff
 # Puts the programs into DIR/bin, unless they are there.
 set -eu
 cache=$1 bin=$1/bin
@@ -54,5 +54,8 @@ helm)
 golangci-lint)
 	programs=golangci-lint
 	[ -x "$bin/golangci-lint" ] || from_conda golangci-lint golangci-lint=2.12.2 || from_go github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+	;;
+apidiff)
+	[ -x "$bin/apidiff" ] || from_go golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 	;;
 esac

@@ -1,0 +1,68 @@
+//go:build compat
+
+package compat
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
+)
+
+const module = "github.com/hcloud-lb-sync/hcloud-lb-sync"
+
+// incompatibleChanges compares all packages outside internal/ folders. apidiff
+// exits with 0 whatever it finds, so only its output tells.
+func incompatibleChanges(t *testing.T, oldDir, newDir string) string {
+	t.Helper()
+	apidiff, err := Tool("apidiff")
+	if err != nil {
+		t.Fatal("apidiff is missing: run make apidiff")
+	}
+	oldAPI := filepath.Join(t.TempDir(), "api")
+	if _, err := run(oldDir, apidiff, "-m", "-w", oldAPI, module); err != nil {
+		t.Fatal(err)
+	}
+	changes, err := run(newDir, apidiff, "-m", "-incompatible", oldAPI, module)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return changes
+}
+
+func TestReleasedGoAPIStillCompiles(t *testing.T) {
+	if changes := incompatibleChanges(t, releaseSource, Root()); changes != "" {
+		t.Errorf("these changes break code that was written for %s; keep each old name in the package's deprecated.go:\n%s", release, changes)
+	}
+}
+
+func TestAPICheckFindsOnlyIncompatibleChanges(t *testing.T) {
+	// moduleWith returns a folder with one package at each path.
+	moduleWith := func(declarations map[string]string) string {
+		dir := t.TempDir()
+		files := map[string]string{"go.mod": "module " + module + "\n\ngo 1.26\n"}
+		for path, text := range declarations {
+			files[path+"/code.go"] = "package " + filepath.Base(path) + "\n" + text
+		}
+		for path, text := range files {
+			path = filepath.Join(dir, path)
+			if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+				t.Fatal(err)
+			}
+			if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		return dir
+	}
+	changes := incompatibleChanges(t, moduleWith(map[string]string{
+		"kept": "func Dropped() {}; func Retyped(int) {}; type Renamed int", "gone": "", "kept/internal/hidden": "func Private() {}",
+	}), moduleWith(map[string]string{
+		"kept": "func Retyped(string) {}; type Better int; type Renamed = Better; func Added() {}",
+	}))
+	if !ContainsAll(changes, "Dropped", "Retyped", "/gone") || strings.Count(changes, "\n") != 3 {
+		t.Errorf("want a line each for Dropped, Retyped and package gone; got:\n%s", changes)
+	}
+}
