@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [scheduler, traffic]
+  build-tags: [compat, scheduler, traffic]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, nilerr, unconvert, unparam, wastedassign]

@@ -9,7 +9,7 @@ export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hcloud-lb-sync
 TEST := go test -parallel 16
 RENDER := $(TOOLS)/bin/helm template hcloud-lb-sync manifests/chart --namespace kube-system
 
-.PHONY: build demo test test-scheduler test-traffic test-traffic-short test-live soak fuzz bench lint generate image control-plane helm golangci-lint
+.PHONY: build demo test test-compat test-scheduler test-traffic test-traffic-short test-live soak fuzz bench lint generate image control-plane helm golangci-lint apidiff
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/hcloud-lb-sync .
@@ -20,6 +20,10 @@ demo: control-plane build
 
 test: control-plane helm
 	$(TEST) -race -timeout 12m $(TESTFLAGS) ./...
+
+# Needs a clone with the released commit.
+test-compat: control-plane apidiff
+	$(TEST) -count=1 -tags compat ./test/compat $(TESTFLAGS)
 
 test-scheduler: control-plane
 	$(TEST) -race -tags scheduler $(TESTFLAGS) ./test/scheduler
@@ -49,7 +53,7 @@ bench: control-plane build
 
 lint: golangci-lint
 	$(TOOLS)/bin/golangci-lint run
-	go vet -tags scheduler,traffic ./...
+	go vet -tags compat,scheduler,traffic ./...
 
 generate: helm
 	go test ./config -run TestReferencePagesAreCurrent -update
@@ -59,5 +63,5 @@ generate: helm
 image:
 	IMAGE='$(IMAGE)' ARCHS='$(ARCHS)' LDFLAGS='$(LDFLAGS)' manifests/image.sh
 
-control-plane helm golangci-lint:
+control-plane helm golangci-lint apidiff:
 	@test/tools/fetch.sh '$(TOOLS)' $@
