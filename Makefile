@@ -46,7 +46,7 @@ soak: control-plane
 
 fuzz:
 	for name in Annotations Ports Variables; do go test ./config -run '^$$' -fuzz Fuzz$$name -fuzztime $(or $(FUZZTIME),30s) || exit; done
-	go test ./syncer/desired -run '^$$' -fuzz FuzzProviderID -fuzztime $(or $(FUZZTIME),30s)
+	go test ./syncer/internal/topology -run '^$$' -fuzz FuzzProviderID -fuzztime $(or $(FUZZTIME),30s)
 
 bench: control-plane build
 	CGO_ENABLED=0 go run ./test/bench -peer '$(PEER)' $(BENCHFLAGS)

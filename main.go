@@ -175,7 +175,7 @@ func (a *app) daemon(ctx context.Context) error {
 			a.log.Warn("waiting for the caches")
 		}
 	})
-	synced := syncer.Persist(ctx, a.journal, "identity", a.identify) && a.cache.Start(ctx, a.syncer)
+	synced := syncer.RetryUntilSuccess(ctx, a.journal, "identity", a.identify) && a.cache.Start(ctx, a.syncer)
 	if overdue.Stop(); !synced {
 		return nil // stopped before it could begin
 	}

@@ -9,17 +9,14 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 )
 
-// mostSkippedAudits keeps a quota that stays low from hiding drift for ever.
-const mostSkippedAudits = 30
-
-// auditEvery looks for drift each interval, and for the end of an outage each second.
-func (s *Syncer) auditEvery(ctx context.Context, interval time.Duration) {
-	audits, probes := time.NewTicker(interval), time.NewTicker(time.Second)
+// runAudits looks for drift each resync interval, and for the end of an outage in between.
+func (s *Syncer) runAudits(ctx context.Context) {
+	audits, probes := time.NewTicker(s.config.ResyncInterval), time.NewTicker(timing.OutageProbe)
 	defer audits.Stop()
 	defer probes.Stop()
 	s.reportUnclassed()
@@ -30,47 +27,47 @@ func (s *Syncer) auditEvery(ctx context.Context, interval time.Duration) {
 			return
 		case <-probes.C:
 			if s.journal.Stands(hetznerTopic) {
-				_ = s.read(ctx, hetzner.Needs{}) // it costs a request only when the backoff is over
+				_ = s.fetch(ctx, hetzner.Needs{}) // it sends a request only when the backoff is over
 			}
 		case <-audits.C:
 			s.audit(ctx)
-			spent = s.summarise(spent)
+			spent = s.logSummary(spent)
 		}
 	}
 }
 
-// audit lists the balancers once for all Services, and has each compared.
+// audit lists the balancers once for all Services, and queues every Service to compare its balancer.
 func (s *Syncer) audit(ctx context.Context) {
 	if !s.config.DryRun {
-		repair, cancel := context.WithTimeout(ctx, time.Minute)
-		s.journal.ClusterAnswered("records", s.records.Repair(repair))
+		repairCtx, cancel := context.WithTimeout(ctx, timing.RecordRepairTimeout)
+		s.journal.ClusterAnswered("records", s.records.Repair(repairCtx))
 		cancel()
 	}
-	s.nodes.refresh()
-	s.roster.events.Add(1) // so that not even this depends on events
+	// Rebuild our own caches too, so that a missed event cannot leave them wrong.
+	s.nodes.invalidate()
+	s.index.invalidate()
 	s.reportUnclassed()
 	now := time.Now()
-	overdue := now.Sub(s.hetzner.Project().Snapshot().Balancers.At) > mostSkippedAudits*s.config.ResyncInterval
-	if (overdue || !s.hetzner.Usage().Low) && s.read(ctx, hetzner.Needs{Balancers: now}) == nil {
-		// Without certificates the search for orphans is only less complete.
-		_ = s.read(ctx, hetzner.Needs{Certificates: desired.RoutineAge(s.config, now)})
+	overdue := now.Sub(s.hetzner.Project().Snapshot().Balancers.At) > s.timings.MaxAuditGap
+	if (overdue || !s.hetzner.Usage().Low) && s.fetch(ctx, hetzner.Needs{Balancers: now}) == nil {
+		// If this fails, we only miss orphaned certificates until the next audit.
+		_ = s.fetch(ctx, hetzner.Needs{Certificates: now.Add(-s.timings.ListingMaxAge)})
 		s.journal.Problems("orphans", report.Subject{}, s.orphans()...)
 	}
-	s.enqueueAll(queue.Periodic, "")
+	s.enqueueAll(queue.Periodic)
 }
 
-func (s *Syncer) read(ctx context.Context, needs hetzner.Needs) error {
+func (s *Syncer) fetch(ctx context.Context, needs hetzner.Needs) error {
 	project := s.hetzner.Project()
 	_, err := project.Fetch(ctx, needs, &hetzner.Snapshot{})
-	s.noteOutage(project)
+	s.reportOutage(project)
 	return err
 }
 
-// orphans reads Hetzner's side first, so that a new balancer's Service cannot be missed.
+// orphans looks at Hetzner's side first, so that it cannot miss the Service of a new balancer.
 func (s *Syncer) orphans() []problem.Problem {
-	return s.world(new(s.hetzner.Project().Snapshot())).Orphans()
+	return s.resolver(new(s.hetzner.Project().Snapshot())).Orphans()
 }
-
 func (s *Syncer) reportUnclassed() {
 	var problems []problem.Problem
 	if count := s.Stats().UnclassedLeftAlone; count > 0 {
@@ -82,8 +79,8 @@ func (s *Syncer) reportUnclassed() {
 	s.journal.Problems("unclassed", report.Subject{}, problems...)
 }
 
-// summarise writes the one line that an idle daemon logs. It returns the requests spent so far.
-func (s *Syncer) summarise(spentBefore int) (spent int) {
+// logSummary writes the one line that an idle daemon logs. It returns the requests spent so far.
+func (s *Syncer) logSummary(spentBefore int) (spent int) {
 	stats := s.Stats()
 	s.reportQuota(stats)
 	s.journal.Log(report.Subject{}).Info("resync",

@@ -16,8 +16,8 @@ import (
 
 const (
 	hetznerTopic = "hetzner"
-	// quietFailures is how many passes in a row may fail before anybody is told.
-	quietFailures = 5
+	// maxSilentFailures is how many reconciles in a row may fail before it is reported.
+	maxSilentFailures = 5
 )
 
 func outageProblem(err error) problem.Problem {
@@ -33,35 +33,34 @@ func outageProblem(err error) problem.Problem {
 	}
 }
 
-// noteOutage tells once that Hetzner cannot be read, and once that it can again.
-func (s *Syncer) noteOutage(project *hetzner.Project) {
+// reportOutage logs once when Hetzner cannot be read, and once when it can again.
+func (s *Syncer) reportOutage(project *hetzner.Project) {
 	if err := project.Outage(); err != nil {
 		s.journal.Problems(hetznerTopic, report.Subject{}, outageProblem(err))
 	} else if s.journal.Stands(hetznerTopic) {
 		s.journal.Problems(hetznerTopic, report.Subject{})
-		s.enqueueAll(queue.Change, "")
+		s.enqueueAll(queue.Change)
 	}
 }
 
-// noteOutcome tells a Service that its passes fail. An outage is logged once for
-// all, so of that it only gets the condition.
-func (s *Syncer) noteOutcome(ctx context.Context, key string, err error) {
-	about, topic := report.Subject{Key: key}, key+" pass"
-	failures := s.memory.countFailures(key, err != nil)
+// reportReconcileResult reports on a Service that its reconciles keep failing. An
+// outage is logged once for all Services, so for that it only sets the condition.
+func (s *Syncer) reportReconcileResult(ctx context.Context, key string, err error, failures int) {
+	subject, topic := report.Subject{Key: key}, key+" reconcile"
 	if err == nil {
 		if s.journal.Stands(topic) {
-			s.journal.Problems(topic, about)
-			s.enqueue(key, queue.Periodic, "") // to take the failure out of the status
+			s.journal.Problems(topic, subject)
+			s.enqueue(key, queue.Periodic) // to take the failure out of the status
 		}
 		return
 	}
-	s.journal.Log(about).Debug("pass failed", zap.Error(err))
+	s.journal.Log(subject).Debug("pass failed", zap.Error(err))
 	outage := s.hetzner.Project().Outage()
-	passing := apierrors.IsConflict(err) || errors.Is(err, errCacheLags) || hetzner.KindOf(err) == hetzner.Throttled
-	if s.journal.ClusterIsDown() || outage == nil && (passing || failures <= quietFailures) {
+	transient := apierrors.IsConflict(err) || errors.Is(err, errCacheLags) || hetzner.KindOf(err) == hetzner.Throttled
+	if s.journal.ClusterIsDown() || outage == nil && (transient || failures <= maxSilentFailures) {
 		return
 	}
-	about.Service = s.currentRoster().Services[key]
+	subject.Service = s.serviceIndex().Services[key]
 	p := problem.Problem{
 		Reason: problem.SyncFailed, Message: err.Error(),
 		Remedy: "it is tried again by itself; if it lasts, check the daemon's rights, and what else is changing the balancer",
@@ -69,9 +68,9 @@ func (s *Syncer) noteOutcome(ctx context.Context, key string, err error) {
 	if outage != nil {
 		p = outageProblem(outage)
 	} else {
-		s.journal.Problems(topic, about, p)
+		s.journal.Problems(topic, subject, p)
 	}
-	if about.Service != nil && ownership.Serves(s.config, about.Service) && !s.config.DryRun {
-		_, _ = s.publisher.Publish(ctx, about, report.State{Problems: []problem.Problem{p}, Stalled: true}) // the pass is retried anyway
+	if subject.Service != nil && ownership.Serves(s.config, subject.Service) && !s.config.DryRun {
+		_, _ = s.states.publisher(key).Publish(ctx, subject, report.State{Problems: []problem.Problem{p}, Stalled: true}) // the reconcile is retried anyway
 	}
 }

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
@@ -34,7 +34,7 @@ type servicePreview struct {
 	Paused   bool              `json:"paused"`
 	OnDelete string            `json:"onDelete"`
 	Problems []problem.Problem `json:"problems"`
-	Nodes    []desired.Verdict `json:"nodes"`
+	Nodes    []model.Verdict   `json:"nodes"`
 }
 
 type balancerPreview struct {
@@ -49,26 +49,26 @@ type changePreview struct {
 	Gap  string `json:"gap,omitempty"`
 }
 
-// Preview decides as a pass does, and writes nothing. An empty key stands for all Services.
+// Preview runs the stages of a reconcile, and writes nothing. An empty key stands for all Services.
 func (s *Syncer) Preview(ctx context.Context, only string) (*Preview, error) {
 	if err := s.records.Load(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.read(ctx, hetzner.Needs{Certificates: hetzner.AnyTime}); err != nil {
+	if err := s.fetch(ctx, hetzner.Needs{Certificates: hetzner.AnyTime}); err != nil {
 		return nil, errors.New(outageProblem(err).String())
 	}
 	preview := &Preview{Cluster: s.config.ClusterID, Namespace: s.config.Namespace, Records: len(s.records.All()), Services: []servicePreview{}, Orphans: []problem.Problem{}}
 	keys := []string{only}
 	if only == "" {
-		keys, preview.Orphans = slices.Sorted(maps.Keys(s.allKeys())), append(preview.Orphans, s.orphans()...)
+		keys, preview.Orphans = s.allKeys(), append(preview.Orphans, s.orphans()...)
 	}
 	for _, key := range keys {
-		d, err := s.decide(ctx, key, true)
+		r, err := s.evaluate(ctx, key, forPreview)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}
-		if d != nil {
-			preview.Services = append(preview.Services, previewOf(d, key))
+		if len(r.group.Members) > 0 {
+			preview.Services = append(preview.Services, previewOf(r, key))
 		}
 	}
 	if only != "" && len(preview.Services) == 0 {
@@ -80,18 +80,18 @@ func (s *Syncer) Preview(ctx context.Context, only string) (*Preview, error) {
 	return preview, nil
 }
 
-func previewOf(d *decision, key string) servicePreview {
-	m := d.Members[slices.IndexFunc(d.Members, func(m *desired.Member) bool { return m.Key == key })]
+func previewOf(r *result, key string) servicePreview {
+	s := r.statuses[slices.IndexFunc(r.group.Members, func(m ownership.Member) bool { return m.Key == key })]
 	p := servicePreview{
-		Service: key, Paused: d.Paused, OnDelete: m.OnDelete, Changes: []changePreview{},
-		Problems: append([]problem.Problem{}, m.Problems...), Nodes: append([]desired.Verdict{}, m.Verdicts...),
+		Service: key, Paused: r.spec.Paused, OnDelete: s.OnDelete, Changes: []changePreview{},
+		Problems: append([]problem.Problem{}, s.Problems...), Nodes: append([]model.Verdict{}, r.wanted.Verdicts(key)...),
 	}
-	if d.Have.ID != 0 {
-		p.Balancer = &balancerPreview{d.Have.ID, d.Have.Name, d.group.Origin}
+	if b := r.group.Balancer; b != nil {
+		p.Balancer = &balancerPreview{b.ID, b.Name, r.group.Origin}
 	}
-	for _, step := range d.plan.Steps {
+	for _, step := range r.plan.Steps {
 		target, _ := step.Target()
-		p.Changes = append(p.Changes, changePreview{step.Description, d.NodeOf[target.Machine()], step.Gap})
+		p.Changes = append(p.Changes, changePreview{step.Description, r.wanted.NodeOf[target.Machine()], step.Gap})
 	}
 	return p
 }

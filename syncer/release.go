@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"io"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
@@ -18,28 +15,8 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 )
 
-// letGo removes our conditions and then our finalizers from a Service.
-func letGo(ctx context.Context, services *kube.Services, service *corev1.Service, recordedClass string, clearAddresses bool) (err error) {
-	status := report.WithoutConditions(service.Status)
-	if clearAddresses {
-		status.LoadBalancer.Ingress = nil
-	}
-	if !equality.Semantic.DeepEqual(status, service.Status) {
-		service, err = services.SetStatus(ctx, service, status)
-	}
-	if err == nil {
-		if kept := ownership.WithoutFinalizers(service, recordedClass); len(kept) != len(service.Finalizers) {
-			_, err = services.SetFinalizers(ctx, service, kept)
-		}
-	}
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
-// Release lets go of every Service that we hold, for an uninstall. Balancers,
-// addresses and records stay, so HCCM or a later installation can carry on.
+// Release removes our finalizers and conditions from every Service, for an uninstall.
+// Balancers, addresses and records stay, so HCCM or a later installation can take over.
 func Release(ctx context.Context, c *config.Config, clients *kube.Clients, out io.Writer) error {
 	records, services := record.NewStore(clients.Core, c.Namespace), kube.NewServices(clients.Core)
 	if err := records.Load(ctx); err != nil {
@@ -66,7 +43,7 @@ func Release(ctx context.Context, c *config.Config, clients *kube.Clients, out i
 			if live == nil || err != nil {
 				return err
 			}
-			return letGo(ctx, services, live, ownership.Class(live), false)
+			return removeFinalizers(ctx, services, live, ownership.Class(live), false)
 		})
 		if err != nil {
 			return err

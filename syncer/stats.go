@@ -2,35 +2,35 @@ package syncer
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/status"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 )
 
-// standing is how a Service stood after its last pass.
-type standing int
+// readiness is the state of a Service after its last reconcile.
+type readiness int
 
 const (
-	notServed standing = iota
+	notServed readiness = iota
 	ready
 	degraded
 	notReady
 	paused
 )
 
-func standingOf(d *decision, m *desired.Member) standing {
+func readinessOf(m ownership.Member, s status.Service, isPaused bool) readiness {
 	switch {
-	case d.Paused:
+	case isPaused:
 		return paused
 	case m.Role != ownership.Active:
 		return notServed
-	case !m.Serving:
+	case !s.Serving:
 		return notReady
-	case report.State{Problems: slices.Concat(m.Problems, d.setbacks)}.Degraded():
+	case report.State{Problems: s.Problems}.Degraded():
 		return degraded
 	}
 	return ready
@@ -53,7 +53,7 @@ func (s Stats) backlogTime() time.Duration {
 	return time.Duration(float64(max(s.Backlog-s.Usage.Left, 0))/s.Usage.Refill) * time.Second
 }
 
-// Stats counts Services only while Run is at work.
+// Stats counts Services only while Run is running.
 func (s *Syncer) Stats() Stats {
 	stats := Stats{Queued: s.queue.Len(), Usage: s.hetzner.Usage()}
 	if !s.running.Load() {
@@ -64,25 +64,21 @@ func (s *Syncer) Stats() Stats {
 			stats.UnclassedLeftAlone++
 		}
 	}
-	s.memory.mu.Lock()
-	defer s.memory.mu.Unlock()
 	var counts [paused + 1]int
-	for _, r := range s.memory.keys {
-		counts[r.standing]++
-		stats.Backlog += r.backlog
-	}
+	s.states.forEach(func(_ string, state *serviceState) {
+		counts[state.readiness]++
+		stats.Backlog += state.balancer.backlog
+	})
 	stats.Ready, stats.Degraded, stats.NotReady, stats.Paused = counts[ready], counts[degraded], counts[notReady], counts[paused]
 	return stats
 }
 
-// Healthy fails if a pass has outlived its timeout, which only a restart can cure.
-func (s *Syncer) Healthy() error {
-	s.memory.mu.Lock()
-	defer s.memory.mu.Unlock()
-	for key, r := range s.memory.keys {
-		if !r.passBegan.IsZero() && time.Since(r.passBegan) > 2*passTimeout {
-			return errors.New("the pass for " + key + " is stuck")
+// Healthy fails if a reconcile runs far beyond its timeout. Only a restart helps then.
+func (s *Syncer) Healthy() (err error) {
+	s.states.forEach(func(key string, state *serviceState) {
+		if !state.runningSince.IsZero() && time.Since(state.runningSince) > timing.StuckAfter {
+			err = errors.New("the reconcile of " + key + " is stuck")
 		}
-	}
-	return nil
+	})
+	return err
 }

@@ -3,7 +3,6 @@ package desired
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -46,13 +45,14 @@ func node(id int64) *Node {
 }
 
 func servers(r *Result) (ids []int64) {
-	for _, target := range sortedTargets(r.Want.Targets) {
+	for _, target := range r.Want.Targets {
 		ids = append(ids, target.Server)
 	}
+	slices.Sort(ids)
 	return ids
 }
 
-func TestHoldsAreBounded(t *testing.T) {
+func TestGracePeriodsEnd(t *testing.T) {
 	leaving := node(1)
 	leaving.Leaving = true
 	for name, c := range map[string]struct {
@@ -123,28 +123,4 @@ func TestFingerprintFollowsOnlyWhatIsAskedOfHetzner(t *testing.T) {
 	if Build(input(t, []*Node{node(1), node(3)}, 1, 2)).Fingerprint() == base {
 		t.Error("as many other Nodes gave the same fingerprint")
 	}
-}
-
-func TestExcludeLabelIsReadAsKubernetesReadsIt(t *testing.T) {
-	for text, want := range map[string]bool{"": true, "true": true, "no": true, "false": false, "0": false} {
-		if ProjectNode(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{corev1.LabelNodeExcludeBalancers: text}}}).Excluded != want {
-			t.Errorf("%q should give %v", text, want)
-		}
-	}
-}
-
-func FuzzProviderID(f *testing.F) {
-	for _, seed := range []string{"hcloud://12", "hcloud://bm-3", "hrobot://4", "k3s://5", "", "hcloud://-1", "hcloud://+1", "hcloud://1/../2", "hcloud://99999999999999999999"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, id string) {
-		server, dedicated := parseProviderID(id)
-		digits := strings.TrimLeft(strings.TrimPrefix(id, "hcloud://"), "0")
-		if server < 0 || server != 0 && (dedicated || digits != strconv.FormatInt(server, 10) || !strings.HasPrefix(id, "hcloud://")) {
-			t.Errorf("%q gives server %d", id, server)
-		}
-		if dedicated && !strings.HasPrefix(id, "hrobot://") && !strings.HasPrefix(id, "hcloud://bm-") {
-			t.Errorf("%q counts as dedicated", id)
-		}
-	})
 }

@@ -1,4 +1,5 @@
-// Package ownership decides which balancer belongs to which Services. It is pure.
+// Package ownership is the resolve stage: it decides which Services share which
+// balancer, and whether it is ours. It sends no requests.
 package ownership
 
 import (
@@ -8,15 +9,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
-// Group is one balancer, present or to come, and the Services on it.
+// Group is one balancer, which may not exist yet, and the Services on it.
 type Group struct {
-	// Members are ordered by the age of their claim. There are none if there is nothing to do.
+	// Members are in the order in which they got the balancer. There are none if there is nothing to do.
 	Members  []Member
 	Balancer *hetzner.Balancer
 	Origin   record.Origin
@@ -28,106 +29,107 @@ type Group struct {
 	Refusal *problem.Problem
 }
 
-// Writer returns the member whose key does the work for all: the oldest that has passes.
+// Writer returns the oldest member that is not dormant. Only its key is
+// reconciled, so that no two workers change one balancer.
 func (g Group) Writer() Member {
 	return g.Members[slices.IndexFunc(g.Members, func(m Member) bool { return m.Role != Dormant })]
 }
 
 // Resolve returns the group of the Service with a key.
-func (w World) Resolve(key string) Group {
-	me := w.member(key)
-	if me.Role == 0 || me.Role == Dormant {
+func (r Resolver) Resolve(key string) Group {
+	self := r.member(key)
+	if self.Role == 0 || self.Role == Dormant {
 		return Group{}
 	}
-	if refusal := w.barred(me); refusal != nil {
-		if me.Record.Version > record.Version {
-			me.Role, me.Service = Active, w.Services[key] // so that nothing is cleaned up by guesswork
+	if refusal := r.recordRefusal(self); refusal != nil {
+		if self.Record.Version > record.Version {
+			self.Role, self.Service = Active, r.Services[key] // we cannot read the record, so we must not clean up
 		}
-		return refuse(me, refusal)
+		return refuse(self, refusal)
 	}
-	b := w.held(me)
-	if missing := me.Record.Balancer.ID; b == nil && missing != 0 {
-		holders := w.members(missing)
-		slices.SortFunc(holders, olderClaim)
+	b := r.balancerOf(self)
+	if missing := self.Record.Balancer.ID; b == nil && missing != 0 {
+		holders := r.members(missing)
+		slices.SortFunc(holders, byClaimAge)
 		return Group{Members: holders, Origin: record.Created, Missing: missing}
 	}
 	if b != nil {
-		return w.around(me, b)
+		return r.groupOf(self, b)
 	}
-	if me.Role == Leaving {
-		return Group{Members: []Member{me}, Origin: record.Created}
+	if self.Role == Leaving {
+		return Group{Members: []Member{self}, Origin: record.Created}
 	}
-	name := BalancerName(me.Service)
-	if i := slices.IndexFunc(w.Project.Balancers.Items, func(b *hetzner.Balancer) bool { return b.Name == name }); i >= 0 {
-		return w.around(me, w.Project.Balancers.Items[i])
+	name := BalancerName(self.Service)
+	if i := slices.IndexFunc(r.Project.Balancers.Items, func(b *hetzner.Balancer) bool { return b.Name == name }); i >= 0 {
+		return r.groupOf(self, r.Project.Balancers.Items[i])
 	}
-	if refusal := w.restoredWithoutRecord(me); refusal != nil {
-		return refuse(me, refusal)
+	if refusal := r.restoredWithoutRecord(self); refusal != nil {
+		return refuse(self, refusal)
 	}
-	return admit(me, Group{Members: w.claimants(w.members(0), name), Origin: record.Created}, name)
+	return applyShareWith(self, Group{Members: r.newcomers(r.members(0), name), Origin: record.Created}, name)
 }
 
-func refuse(me Member, refusal *problem.Problem) Group {
-	if me.Role == Active && me.Service == nil {
+func refuse(self Member, refusal *problem.Problem) Group {
+	if self.Role == Active && self.Service == nil {
 		return Group{}
 	}
-	return Group{Members: []Member{me}, Refusal: refusal}
+	return Group{Members: []Member{self}, Refusal: refusal}
 }
 
-// claimants returns the Services that have no balancer and name this one, the oldest first.
-func (w World) claimants(all []Member, name string) (found []Member) {
+// newcomers returns the Services that have no balancer and name this one, the oldest first.
+func (r Resolver) newcomers(all []Member, name string) (found []Member) {
 	for _, m := range all {
-		if m.Role == Active && m.Record.Balancer.ID == 0 && BalancerName(m.Service) == name && w.held(m) == nil {
+		if m.Role == Active && m.Record.Balancer.ID == 0 && BalancerName(m.Service) == name && r.balancerOf(m) == nil {
 			found = append(found, m)
 		}
 	}
-	slices.SortFunc(found, olderClaim)
+	slices.SortFunc(found, byClaimAge)
 	return found
 }
 
-// around returns the group of an existing balancer.
-func (w World) around(me Member, b *hetzner.Balancer) Group {
-	all := w.members(b.ID, 0)
+// groupOf returns the group of an existing balancer.
+func (r Resolver) groupOf(self Member, b *hetzner.Balancer) Group {
+	all := r.members(b.ID, 0)
 	var holders []Member
 	for _, m := range all {
-		if m.holds = w.holds(m, b) && w.held(m) == b; m.holds {
+		if m.holds = r.holds(m, b) && r.balancerOf(m) == b; m.holds {
 			holders = append(holders, m)
 		}
 	}
-	slices.SortFunc(holders, olderClaim)
+	slices.SortFunc(holders, byClaimAge)
 	if i := slices.IndexFunc(holders, func(m Member) bool { return m.Key == KeyIn(b.Labels) }); i > 0 {
 		holders = slices.Insert(slices.Delete(slices.Clone(holders), i, i+1), 0, holders[i])
 	}
-	claimants := w.claimants(all, b.Name)
-	if refusal := w.refusalOf(b, me, holders); refusal != nil {
-		return refuse(me, refusal)
+	newcomers := r.newcomers(all, b.Name)
+	if refusal := r.balancerRefusal(b, self, holders); refusal != nil {
+		return refuse(self, refusal)
 	}
 	if namespace := b.Labels[LabelNamespace]; len(holders) == 0 && namespace != "" {
-		// A balancer that waits for its Service belongs to that namespace.
-		claimants = slices.DeleteFunc(claimants, func(m Member) bool { return m.Namespace() != namespace })
-		if me.Namespace() != namespace {
-			return refuse(me, keptFor(b))
+		// A retained or orphaned balancer still belongs to its Service's namespace.
+		newcomers = slices.DeleteFunc(newcomers, func(m Member) bool { return m.Namespace() != namespace })
+		if self.Namespace() != namespace {
+			return refuse(self, keptFor(b))
 		}
 	}
-	group := Group{Members: append(holders, claimants...), Balancer: b}
-	group.Origin = w.origin(b, group.Members)
+	group := Group{Members: append(holders, newcomers...), Balancer: b}
+	group.Origin = r.origin(b, group.Members)
 	for i, m := range group.Members {
-		group.Members[i].TakenOver = w.isTakenOver(m, b)
+		group.Members[i].TakenOver = r.isTakenOver(m, b)
 	}
 	group.Abandoned = len(group.Members) == 1 && isAbandoned(group.Members[0], b)
-	if !group.Abandoned && w.isOrphan(group) {
+	if !group.Abandoned && r.isOrphan(group) {
 		return Group{}
 	}
-	return admit(me, group, b.Name)
+	return applyShareWith(self, group, b.Name)
 }
 
-// admit drops the members that the owner does not share with.
-func admit(me Member, g Group, name string) Group {
+// applyShareWith drops the members from other namespaces that the owner's share-with does not list.
+func applyShareWith(self Member, g Group, name string) Group {
 	owner := g.Members[0]
 	var guests []string
 	revocable := false
 	if owner.Service != nil {
-		settings, _ := config.Key("share-with").Read(owner.Service.Annotations)
+		settings, _ := annotation.ShareWith.Read(owner.Service.Annotations)
 		guests, revocable = settings.ShareWith.Value, !settings.ShareWith.Invalid
 	}
 	var admitted []Member
@@ -137,8 +139,8 @@ func admit(me Member, g Group, name string) Group {
 		case invited && guest && owner.Service != nil:
 			m.Record.Host = owner.Service.UID
 		case invited:
-		case !m.holds && m.Key == me.Key:
-			return refuse(me, takenBy(owner, me, name))
+		case !m.holds && m.Key == self.Key:
+			return refuse(self, takenBy(owner, self, name))
 		case !m.holds:
 			continue
 		case revocable && m.Record.Host == owner.Service.UID:
@@ -150,9 +152,9 @@ func admit(me Member, g Group, name string) Group {
 	return g
 }
 
-// olderClaim puts recorded claims first, so that an old Service which newly
-// names a balancer cannot push aside those that are on it.
-func olderClaim(a, b Member) int {
+// byClaimAge puts members with a record first. An old Service that newly names
+// a balancer must not rank above those that already use it.
+func byClaimAge(a, b Member) int {
 	rank := func(m Member) (unclaimed int, at int64) {
 		if !m.Record.Since.IsZero() {
 			return 0, m.Record.Since.UnixNano()
@@ -167,7 +169,7 @@ func olderClaim(a, b Member) int {
 	return cmp.Or(cmp.Compare(classA, classB), cmp.Compare(timeA, timeB), strings.Compare(a.Key, b.Key))
 }
 
-func (w World) origin(b *hetzner.Balancer, members []Member) record.Origin {
+func (r Resolver) origin(b *hetzner.Balancer, members []Member) record.Origin {
 	for _, m := range members {
 		if m.Record.Balancer.ID == b.ID {
 			return m.Record.Balancer.Origin
@@ -181,25 +183,25 @@ func (w World) origin(b *hetzner.Balancer, members []Member) record.Origin {
 		}
 	case uid != "" && b.Name == defaultName(uid):
 		return record.Created
-	case first.holds && w.otherCluster(b) == "" && !b.Created.Before(first.Service.CreationTimestamp.Time):
+	case first.holds && r.otherCluster(b) == "" && !b.Created.Before(first.Service.CreationTimestamp.Time):
 		return record.Created
 	}
 	return record.Adopted
 }
 
-func (w World) isTakenOver(m Member, b *hetzner.Balancer) bool {
+func (r Resolver) isTakenOver(m Member, b *hetzner.Balancer) bool {
 	switch {
 	case m.Service == nil || m.Record.Balancer.ID == b.ID:
 		return false
-	case b.Labels[LabelCluster] == w.Config.ClusterID:
+	case b.Labels[LabelCluster] == r.Config.ClusterID:
 		return !m.Recorded() && HasFinalizer(m.Service) // its record was lost
 	}
-	// Anybody can write a finalizer, so the balancer has to bear it out.
+	// A finalizer does not prove ownership. Also require a listener that points at this Service's node port.
 	served := slices.ContainsFunc(b.Listeners, func(l hetzner.Listener) bool { return LeadsTo(l, m.Service) })
 	return m.holds || served && HasFinalizer(m.Service) && !m.Recorded() && (fromRobotlb(m.Service) || b.Labels[LabelHCCM] != "")
 }
 
 // FromOtherCluster reports whether the group's balancer is about to be taken from another cluster.
-func (w World) FromOtherCluster(g Group) bool {
-	return g.Balancer != nil && w.otherCluster(g.Balancer) != ""
+func (r Resolver) FromOtherCluster(g Group) bool {
+	return g.Balancer != nil && r.otherCluster(g.Balancer) != ""
 }

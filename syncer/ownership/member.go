@@ -11,10 +11,10 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
-// World is everything that ownership is decided from.
-type World struct {
+// Resolver finds the group of a Service.
+type Resolver struct {
 	Config *config.Config
-	*Roster
+	*ServiceIndex
 	Project *hetzner.Snapshot
 }
 
@@ -25,9 +25,9 @@ type Role int
 const (
 	// Active Services are served.
 	Active Role = iota + 1
-	// Leaving Services are cleaned up after.
+	// Leaving Services are deleted, or no longer ask for a balancer. Their parts are removed.
 	Leaving
-	// Dormant Services want a balancer, but not from us as we are set up now.
+	// Dormant Services ask for a balancer, but their class is not one that we serve. Their parts are left alone.
 	Dormant
 )
 
@@ -44,13 +44,14 @@ type Member struct {
 	// ShutOut means that it is Leaving because the owner no longer shares with it.
 	ShutOut bool
 
-	holds bool // as opposed to only naming the balancer
+	// holds means that a record or a label ties it to the balancer. Otherwise it only states the balancer's name.
+	holds bool
 }
 
 // Recorded reports whether the member has a record.
 func (m Member) Recorded() bool { return m.Record.Version != 0 }
 
-// HasRobotlbDefaults reports whether the Service has, or has had, robotlb's marks.
+// HasRobotlbDefaults reports whether the Service has, or has had, robotlb's class or finalizer.
 func (m Member) HasRobotlbDefaults() bool {
 	return m.Service != nil && (fromRobotlb(m.Service) || m.Record.Robotlb && m.Record.UID == m.Service.UID)
 }
@@ -62,13 +63,13 @@ func (m Member) Namespace() string {
 }
 
 // member returns a zero Role for a key that is of no concern.
-func (w World) member(key string) Member {
-	m := Member{Key: key, Service: w.Services[key], Record: w.Records[key]}
+func (r Resolver) member(key string) Member {
+	m := Member{Key: key, Service: r.Services[key], Record: r.Records[key]}
 	service := m.Service
 	switch {
-	case service != nil && Serves(w.Config, service):
+	case service != nil && Serves(r.Config, service):
 		m.Role = Active
-		if m.Recorded() && m.Record.UID != service.UID && !w.succeeds(m) {
+		if m.Recorded() && m.Record.UID != service.UID && !r.continuesRecord(m) {
 			m.Role, m.Service = Leaving, nil
 		}
 	case m.Recorded() && (service == nil || service.UID != m.Record.UID):
@@ -76,24 +77,24 @@ func (w World) member(key string) Member {
 	case service == nil:
 	case WantsBalancer(service) && (!m.Recorded() || m.Record.Class == Class(service)):
 		m.Role = Dormant
-	case m.Recorded() || HasOwnFinalizer(service) || HasFinalizer(service) && classIsOurs(w.Config, service):
+	case m.Recorded() || HasOwnFinalizer(service) || HasFinalizer(service) && classIsOurs(r.Config, service):
 		m.Role = Leaving
 	}
 	return m
 }
 
-// succeeds reports whether a Service carries on where the last one of its name left off.
-func (w World) succeeds(m Member) bool {
-	b := w.Project.Balancer(m.Record.Balancer.ID)
-	return b == nil || w.isRestored(m) || b.Name == BalancerName(m.Service) ||
+// continuesRecord reports whether a recreated Service takes over the record of the earlier one with its name.
+func (r Resolver) continuesRecord(m Member) bool {
+	b := r.Project.Balancer(m.Record.Balancer.ID)
+	return b == nil || r.isRestored(m) || b.Name == BalancerName(m.Service) ||
 		m.Record.Balancer.Origin == record.Created && KeyIn(b.Labels) == m.Key
 }
 
 // members returns those whose record has one of the given balancers, 0 standing for none.
-func (w World) members(balancers ...int64) (found []Member) {
+func (r Resolver) members(balancers ...int64) (found []Member) {
 	for _, id := range balancers {
-		for _, key := range w.onBalancer[id] {
-			if m := w.member(key); m.Role != 0 && w.barred(m) == nil {
+		for _, key := range r.byBalancer[id] {
+			if m := r.member(key); m.Role != 0 && r.recordRefusal(m) == nil {
 				found = append(found, m)
 			}
 		}
@@ -101,18 +102,18 @@ func (w World) members(balancers ...int64) (found []Member) {
 	return found
 }
 
-func (w World) isRestored(m Member) bool {
-	return m.Recorded() && m.Record.Cluster != w.Config.ClusterID
+func (r Resolver) isRestored(m Member) bool {
+	return m.Recorded() && m.Record.Cluster != r.Config.ClusterID
 }
 
-// holds reports whether b is the member's by a record or by marks on it.
-func (w World) holds(m Member, b *hetzner.Balancer) bool {
+// holds reports whether b is the member's, by its record or by b's labels.
+func (r Resolver) holds(m Member, b *hetzner.Balancer) bool {
 	if id := m.Record.Balancer.ID; id != 0 || m.Service == nil && !m.Record.Left.IsZero() {
 		return id == b.ID
 	}
 	cluster, uid := b.Labels[LabelCluster], b.Labels[LabelHCCM]
 	switch {
-	case cluster == w.Config.ClusterID:
+	case cluster == r.Config.ClusterID:
 		return KeyIn(b.Labels) == m.Key && (m.Role == Active || b.Labels[LabelRetained] == "")
 	case m.Service == nil:
 		return false
@@ -121,52 +122,52 @@ func (w World) holds(m Member, b *hetzner.Balancer) bool {
 	case cluster == "" && uid == "":
 		return fromRobotlb(m.Service) && b.Name == BalancerName(m.Service) && leadsOnlyTo(b, m.Service)
 	}
-	return m.Role == Active && w.mayTakeOver(b) && w.looksAlike(m, b)
+	return m.Role == Active && r.mayTakeOver(b) && r.isForSameService(m, b)
 }
 
-// looksAlike reports whether another cluster's balancer was made for this Service's counterpart.
-func (w World) looksAlike(m Member, b *hetzner.Balancer) bool {
+// isForSameService reports whether another cluster's balancer was made for the same Service in that cluster.
+func (r Resolver) isForSameService(m Member, b *hetzner.Balancer) bool {
 	if b.Labels[LabelCluster] != "" {
 		return KeyIn(b.Labels) == m.Key
 	}
 	published := slices.ContainsFunc(m.Service.Status.LoadBalancer.Ingress, func(i corev1.LoadBalancerIngress) bool { return i.IP != "" && i.IP == b.IPv4.IP })
-	return w.otherCluster(b) == unlabelled && (published || b.Name == BalancerName(m.Service) || leadsOnlyTo(b, m.Service))
+	return r.otherCluster(b) == unlabelled && (published || b.Name == BalancerName(m.Service) || leadsOnlyTo(b, m.Service))
 }
 
 // otherCluster returns whose b is, as LBSYNC_TAKE_OVER_FROM would name it, or
 // "" if it is ours or nobody's.
-func (w World) otherCluster(b *hetzner.Balancer) string {
+func (r Resolver) otherCluster(b *hetzner.Balancer) string {
 	cluster, uid := b.Labels[LabelCluster], b.Labels[LabelHCCM]
-	if cluster == w.Config.ClusterID {
+	if cluster == r.Config.ClusterID {
 		return ""
 	}
 	if cluster != "" || uid == "" {
 		return cluster
 	}
-	for _, service := range w.Services {
+	for _, service := range r.Services {
 		if string(service.UID) == uid {
 			return ""
 		}
 	}
-	for _, key := range w.onBalancer[b.ID] {
-		if w.Records[key].Cluster == w.Config.ClusterID {
+	for _, key := range r.byBalancer[b.ID] {
+		if r.Records[key].Cluster == r.Config.ClusterID {
 			return ""
 		}
 	}
 	return unlabelled
 }
 
-func (w World) mayTakeOver(b *hetzner.Balancer) bool {
-	return len(w.Config.TakeOverFrom) > 0 && slices.Contains(w.Config.TakeOverFrom, w.otherCluster(b))
+func (r Resolver) mayTakeOver(b *hetzner.Balancer) bool {
+	return len(r.Config.TakeOverFrom) > 0 && slices.Contains(r.Config.TakeOverFrom, r.otherCluster(b))
 }
 
-// held returns the member's balancer. Our own marks go before a takeover.
-func (w World) held(m Member) (found *hetzner.Balancer) {
+// balancerOf returns the member's balancer. It prefers one of this cluster to one that would be taken over.
+func (r Resolver) balancerOf(m Member) (found *hetzner.Balancer) {
 	if id := m.Record.Balancer.ID; id != 0 {
-		return w.Project.Balancer(id)
+		return r.Project.Balancer(id)
 	}
-	for _, b := range w.Project.Balancers.Items {
-		if w.holds(m, b) && (found == nil || w.otherCluster(found) != "") {
+	for _, b := range r.Project.Balancers.Items {
+		if r.holds(m, b) && (found == nil || r.otherCluster(found) != "") {
 			found = b
 		}
 	}

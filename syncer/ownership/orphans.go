@@ -13,23 +13,23 @@ import (
 
 // isOrphan reports whether all of a created balancer's Services vanished. It is
 // then left exactly as it is.
-func (w World) isOrphan(g Group) bool {
+func (r Resolver) isOrphan(g Group) bool {
 	return g.Origin == record.Created && g.Balancer.Labels[LabelRetained] == "" && !slices.ContainsFunc(g.Members, func(m Member) bool {
-		successor := w.Services[m.Key]
-		return m.Service != nil || successor != nil && Serves(w.Config, successor)
+		recreated := r.Services[m.Key]
+		return m.Service != nil || recreated != nil && Serves(r.Config, recreated)
 	})
 }
 
 // isAbandoned reports whether b was created for a Service that vanished before
-// it got the address. The API server lets a deletion that is under way pass a
-// finalizer added meanwhile, so this needs nobody's fault.
+// it got the address. The API server lets a deletion that has started ignore a
+// finalizer added meanwhile, so this can happen without any mistake.
 func isAbandoned(m Member, b *hetzner.Balancer) bool {
 	return m.Service == nil && m.Record.AwaitsCreation() && b.Labels[LabelHCCM] == string(m.Record.UID)
 }
 
 // Orphans reports the balancers and certificates that carry this cluster's
 // label, have no Service and were not retained.
-func (w World) Orphans() (orphans []problem.Problem) {
+func (r Resolver) Orphans() (orphans []problem.Problem) {
 	report := func(kind, command string, id int64, name string, labels map[string]string) {
 		orphans = append(orphans, problem.Problem{
 			Reason: problem.Orphan, Subject: fmt.Sprint(kind, id),
@@ -37,28 +37,28 @@ func (w World) Orphans() (orphans []problem.Problem) {
 			Remedy:  "recreate the Service to get it back, or run: " + command,
 		})
 	}
-	inUse, spokenFor := map[int64]bool{}, map[string]bool{}
-	for _, m := range w.members(slices.Collect(maps.Keys(w.onBalancer))...) {
+	inUse, accountedFor := map[int64]bool{}, map[string]bool{}
+	for _, m := range r.members(slices.Collect(maps.Keys(r.byBalancer))...) {
 		if m.Service != nil && (m.Role != Dormant || m.Recorded()) || m.Record.Balancer.Origin != record.Created {
-			inUse[m.Record.Balancer.ID], spokenFor[m.Key] = true, true
+			inUse[m.Record.Balancer.ID], accountedFor[m.Key] = true, true
 		}
 	}
-	for _, b := range w.Project.Balancers.Items {
+	for _, b := range r.Project.Balancers.Items {
 		key := KeyIn(b.Labels)
-		recordedElsewhere := w.Records[key].Balancer.ID != 0 && w.Records[key].Balancer.ID != b.ID
+		recordedElsewhere := r.Records[key].Balancer.ID != 0 && r.Records[key].Balancer.ID != b.ID
 		switch {
-		case b.Labels[LabelCluster] != w.Config.ClusterID:
-		case b.Labels[LabelRetained] != "" || inUse[b.ID] || isAbandoned(w.member(key), b):
-			spokenFor[key] = true
-		case spokenFor[key] && !recordedElsewhere:
+		case b.Labels[LabelCluster] != r.Config.ClusterID:
+		case b.Labels[LabelRetained] != "" || inUse[b.ID] || isAbandoned(r.member(key), b):
+			accountedFor[key] = true
+		case accountedFor[key] && !recordedElsewhere:
 		case b.Labels[LabelOrigin] == string(record.Adopted):
 			report("adopted balancer", fmt.Sprintf("hcloud load-balancer remove-label %d %s", b.ID, LabelCluster), b.ID, b.Name, b.Labels)
 		default:
 			report("balancer", fmt.Sprintf("hcloud load-balancer delete %d", b.ID), b.ID, b.Name, b.Labels)
 		}
 	}
-	for _, c := range w.Project.Certificates.Items {
-		if c.Labels[LabelCluster] == w.Config.ClusterID && !spokenFor[KeyIn(c.Labels)] {
+	for _, c := range r.Project.Certificates.Items {
+		if c.Labels[LabelCluster] == r.Config.ClusterID && !accountedFor[KeyIn(c.Labels)] {
 			report("certificate", fmt.Sprintf("hcloud certificate delete %d", c.ID), c.ID, c.Name, c.Labels)
 		}
 	}

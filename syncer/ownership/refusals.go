@@ -6,12 +6,13 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
-// barred returns why a member's record keeps it from having any balancer, or nil.
-func (w World) barred(m Member) *problem.Problem {
+// recordRefusal returns why a member's record keeps it from having any balancer, or nil.
+func (r Resolver) recordRefusal(m Member) *problem.Problem {
 	switch {
 	case m.Record.Version > record.Version:
 		return &problem.Problem{
@@ -19,10 +20,10 @@ func (w World) barred(m Member) *problem.Problem {
 			Message: fmt.Sprintf("the Service's record has format %d, and this release knows only up to %d", m.Record.Version, record.Version),
 			Remedy:  "run the release that wrote it, or a later one",
 		}
-	case w.isRestored(m) && (m.Role != Active || !slices.Contains(w.Config.TakeOverFrom, m.Record.Cluster)):
+	case r.isRestored(m) && (m.Role != Active || !slices.Contains(r.Config.TakeOverFrom, m.Record.Cluster)):
 		return &problem.Problem{
 			Reason:  problem.OtherCluster,
-			Message: fmt.Sprintf("the Service's record was restored from cluster %s, and this is cluster %s", config.Quote(m.Record.Cluster), w.Config.ClusterID),
+			Message: fmt.Sprintf("the Service's record was restored from cluster %s, and this is cluster %s", config.Quote(m.Record.Cluster), r.Config.ClusterID),
 			Remedy:  takeOverRemedy(m.Record.Cluster) + "; for a balancer of its own, delete and recreate the Service",
 		}
 	}
@@ -46,36 +47,36 @@ func ofOtherCluster(b *hetzner.Balancer, cluster, alternative string) *problem.P
 }
 
 // restoredWithoutRecord stops a second balancer for a Service that came here with its finalizer.
-func (w World) restoredWithoutRecord(m Member) *problem.Problem {
+func (r Resolver) restoredWithoutRecord(m Member) *problem.Problem {
 	if m.Recorded() || !HasFinalizer(m.Service) {
 		return nil
 	}
-	for _, b := range w.Project.Balancers.Items {
-		if w.looksAlike(m, b) && w.otherCluster(b) != "" {
-			return ofOtherCluster(b, w.otherCluster(b), "for a balancer of its own, delete and recreate the Service")
+	for _, b := range r.Project.Balancers.Items {
+		if r.isForSameService(m, b) && r.otherCluster(b) != "" {
+			return ofOtherCluster(b, r.otherCluster(b), "for a balancer of its own, delete and recreate the Service")
 		}
 	}
 	return nil
 }
 
-// refusalOf returns why me may have no part in b, or nil.
-func (w World) refusalOf(b *hetzner.Balancer, me Member, holders []Member) *problem.Problem {
+// balancerRefusal returns why self may have no part in b, or nil.
+func (r Resolver) balancerRefusal(b *hetzner.Balancer, self Member, holders []Member) *problem.Problem {
 	active := slices.ContainsFunc(holders, func(m Member) bool { return m.Role == Active })
-	if cluster := w.otherCluster(b); cluster != "" && (!active || !w.mayTakeOver(b)) {
-		return ofOtherCluster(b, cluster, "for a balancer of its own, recreate the Service with another "+config.Key("name").Name())
+	if cluster := r.otherCluster(b); cluster != "" && (!active || !r.mayTakeOver(b)) {
+		return ofOtherCluster(b, cluster, "for a balancer of its own, recreate the Service with another "+annotation.Name.Name())
 	}
 	if i := slices.IndexFunc(holders, func(m Member) bool { return m.Role == Dormant && !m.Recorded() }); i >= 0 {
 		return &problem.Problem{
 			Reason:  problem.BalancerTaken,
 			Message: fmt.Sprintf("balancer %s belongs to Service %s, which another controller serves", config.Quote(b.Name), holders[i].Key),
-			Remedy:  "choose another " + config.Key("name").Name(),
+			Remedy:  "choose another " + annotation.Name.Name(),
 		}
 	}
-	if len(holders) == 0 && b.Labels[LabelCluster] == "" && !w.Config.Adopt && !w.isTakenOver(me, b) {
+	if len(holders) == 0 && b.Labels[LabelCluster] == "" && !r.Config.Adopt && !r.isTakenOver(self, b) {
 		return &problem.Problem{
 			Reason:  problem.AdoptionDisabled,
 			Message: fmt.Sprintf("a balancer named %s exists already, and adoption is turned off", config.Quote(b.Name)),
-			Remedy:  "choose another " + config.Key("name").Name() + ", or set LBSYNC_ADOPT=true",
+			Remedy:  "choose another " + annotation.Name.Name() + ", or set LBSYNC_ADOPT=true",
 		}
 	}
 	return nil
@@ -85,14 +86,14 @@ func keptFor(b *hetzner.Balancer) *problem.Problem {
 	return &problem.Problem{
 		Reason:  problem.BalancerTaken,
 		Message: fmt.Sprintf("balancer %s is kept for Service %s", config.Quote(b.Name), KeyIn(b.Labels)),
-		Remedy:  "choose another " + config.Key("name").Name() + ", or remove the balancer's " + LabelPrefix + " labels so that it can be adopted",
+		Remedy:  "choose another " + annotation.Name.Name() + ", or remove the balancer's " + LabelPrefix + " labels so that it can be adopted",
 	}
 }
 
-func takenBy(owner, me Member, name string) *problem.Problem {
+func takenBy(owner, self Member, name string) *problem.Problem {
 	return &problem.Problem{
 		Reason:  problem.BalancerTaken,
 		Message: fmt.Sprintf("balancer %s belongs to Service %s, which does not share it with this namespace", config.Quote(name), owner.Key),
-		Remedy:  fmt.Sprintf("choose another %s, or have %s added to that Service's %s", config.Key("name").Name(), me.Namespace(), config.Key("share-with").Name()),
+		Remedy:  fmt.Sprintf("choose another %s, or have %s added to that Service's %s", annotation.Name.Name(), self.Namespace(), annotation.ShareWith.Name()),
 	}
 }

@@ -12,6 +12,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
@@ -111,7 +112,7 @@ func judge(h history, policy config.SpreadPolicy, ready []endpoint, nodes func()
 	crowded := problem.Problem{
 		Reason: problem.EndpointsCrowded, Node: node,
 		Message: fmt.Sprintf("all ready endpoints are on Node %s, although another Node could take one", node),
-		Remedy:  "delete one of the pods so that it is scheduled anew, or set " + config.Key("spread").Name() + " to evict",
+		Remedy:  "delete one of the pods so that it is scheduled anew, or set " + annotation.Spread.Name() + " to evict",
 	}
 	awaitsReplacement := len(ready) < h.replicas || slices.ContainsFunc(ready, func(e endpoint) bool { return e.id == h.evicted })
 	switch {

@@ -17,6 +17,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
@@ -61,7 +62,7 @@ func (w *Watcher) scan(ctx context.Context) {
 	evicted := false
 	for _, service := range w.Cluster.Services() {
 		key, served := ownership.Key(service), ownership.Serves(w.Config, service)
-		settings, mistakes := config.Key("spread").Read(service.Annotations)
+		settings, mistakes := annotation.Spread.Read(service.Annotations)
 		policy := settings.Spread
 		if policy.Value == config.SpreadOff || !served && key != ClusterDNS && !policy.Stated() && !policy.Invalid {
 			continue

@@ -1,0 +1,6 @@
+package desired
+
+// Fate is what is to happen to the balancer.
+//
+// Deprecated: Use Action.
+type Fate = Action

@@ -1,0 +1,79 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+)
+
+// maxRounds limits how often the stages run in one reconcile. Each read can show that one more is needed.
+const maxRounds = 12
+
+var errTooManyRounds = errors.New("the balancer or its listings changed at every read, so nothing was decided")
+
+// purpose is what a result is used for.
+type purpose int
+
+const (
+	forReconcile purpose = iota
+	// forPreview gives a verdict on every Node, and a result for every member of a group.
+	forPreview
+)
+
+// stageInput is all that runStages reads.
+type stageInput struct {
+	observed    observe.Input
+	attempts    schedule.Attempts
+	leaderSince time.Time
+	quotaLow    bool
+	explain     bool
+}
+
+// evaluate resolves the key's group and runs the stages on what is known of
+// Hetzner. If they needed something newer, it reads that and runs them again.
+// This is the only place where a reconcile reads from Hetzner.
+func (s *Syncer) evaluate(ctx context.Context, key string, use purpose) (*result, error) {
+	project, now := s.hetzner.Project(), time.Now()
+	for range maxRounds {
+		known := project.Snapshot()
+		resolver := s.resolver(&known)
+		r, needs := &result{group: resolver.Resolve(key)}, hetzner.Needs{}
+		switch {
+		case len(r.group.Members) == 0 && !known.Balancers.At.IsZero():
+			return r, nil
+		case len(r.group.Members) > 0 && (r.key() == key || use == forPreview):
+			r = runStages(s.stageInput(resolver, r.group, now, use))
+			r.project, needs = project, r.live.Catalog.Needs()
+			needs.Balancer = timing.Latest(needs.Balancer, r.work.ReadAfter)
+		}
+		changed, err := project.Fetch(ctx, needs, &known)
+		s.reportOutage(project)
+		if err != nil || !changed {
+			return r, err
+		}
+	}
+	return nil, errTooManyRounds
+}
+
+func (s *Syncer) stageInput(resolver ownership.Resolver, group ownership.Group, now time.Time, use purpose) stageInput {
+	pods := map[string]topology.Pods{}
+	for _, m := range group.Members {
+		pods[m.Key] = topology.NewPods(s.cluster.EndpointSlices(m.Key)...)
+	}
+	history, attempts := s.states.history(group, now)
+	in := stageInput{
+		observed: observe.Input{Resolver: resolver, Group: group, Nodes: s.nodes.get(s.cluster), Pods: pods, History: history, Now: now},
+		attempts: attempts, explain: use == forPreview, quotaLow: use == forReconcile && s.hetzner.Usage().Low,
+	}
+	if !s.config.DryRun {
+		in.leaderSince = s.leaderSince
+	}
+	return in
+}

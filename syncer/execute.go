@@ -1,0 +1,110 @@
+package syncer
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
+)
+
+// execute sends the steps in r.work.Start to Hetzner, and does not wait for
+// their actions. This is the only place that writes to Hetzner.
+func (s *Syncer) execute(ctx context.Context, r *result) error {
+	s.labelServers(r)
+	if len(r.work.Start) == 0 || r.work.Start[0].LabelsServer() {
+		return nil
+	}
+	step := r.work.Start[0]
+	if step.Creates() || slices.ContainsFunc(r.group.Members, func(m ownership.Member) bool { return m.Role == ownership.Leaving }) {
+		if err := s.verifyCache(ctx, r.group); err != nil {
+			return err
+		}
+	}
+	if step.Gap != "" {
+		for _, m := range r.group.Members {
+			s.journal.Warn(r.subject(m), problem.Problem{Reason: problem.TrafficGap, Message: step.Gap, Remedy: "nothing to do: if the next step is refused, the old setting comes back"})
+		}
+	}
+	plannedOn, done := r.group.Balancer, s.onStepDone(r, step)
+	if step.Related {
+		plannedOn = nil
+	}
+	err := r.project.Start(ctx, plannedOn, step.Change, done)
+	s.reportOutage(r.project)
+	switch kind := hetzner.KindOf(err); kind {
+	case hetzner.Refused, hetzner.Outdated, hetzner.Unanswered:
+		if step.Creates() && kind != hetzner.Refused {
+			s.states.expectCreate(r.key())
+		}
+		done(r.live.Balancer.ID, err)
+		return nil
+	default:
+		return err // the error is not about this step, so the whole key backs off
+	}
+}
+
+// labelServers asks for the server labels in r.work.Start, and cancels those that were asked for earlier.
+func (s *Syncer) labelServers(r *result) {
+	var requests []hetzner.LabelWish
+	done := map[hetzner.LabelWish]func(int64, error){}
+	for _, step := range r.work.Start {
+		if target, adds := step.Target(); step.LabelsServer() {
+			request := hetzner.LabelWish{Target: target, Carry: adds}
+			requests, done[request] = append(requests, request), s.onStepDone(r, step)
+		}
+	}
+	balancerID := r.live.Balancer.ID
+	r.project.Label(r.key(), requests, func(request hetzner.LabelWish, err error) { done[request](balancerID, err) })
+}
+
+// onStepDone returns the function to call when a step ends, which can be long
+// after the reconcile. It notes and logs the result, and queues the key again.
+func (s *Syncer) onStepDone(r *result, step diff.Step) func(balancerID int64, err error) {
+	writer, causedGap := r.group.Writer(), diff.Replaces(step.Change, r.live.Record.Undo)
+	node := s.states.nodeOf(writer.Key, step)
+	fields := append(stepFields(step, node), zap.String("trigger", s.states.trigger(writer.Key, node)))
+	return func(balancerID int64, err error) {
+		s.states.addResult(writer.Key, schedule.Result{Step: step, Err: err, CausedGap: causedGap, At: time.Now()})
+		subject := report.Subject{Key: writer.Key, Service: writer.Service, Balancer: balancerID}
+		if err != nil {
+			s.journal.Log(subject).Debug("change failed", append(fields, zap.Error(err))...)
+		} else {
+			s.journal.Log(subject).Info("changed", fields...)
+		}
+		if create, ok := step.Change.(hetzner.Create); ok && err == nil {
+			s.journal.Milestone(subject, problem.BalancerCreated, fmt.Sprintf("created balancer %q", create.Balancer.Name))
+		}
+		s.enqueue(writer.Key, queue.Change)
+	}
+}
+
+func stepFields(step diff.Step, node string) []zap.Field {
+	d := step.Description
+	fields := []zap.Field{zap.String("action", d.Action), zap.String("old", d.Old), zap.String("new", d.New)}
+	if node != "" {
+		fields = append(fields, zap.String("node", node))
+	}
+	return fields
+}
+
+// logDryRun logs the problems, and each step when it first appears in the plan.
+func (s *Syncer) logDryRun(r *result) {
+	for i, m := range r.group.Members {
+		s.journal.Problems(m.Key, r.subject(m), r.statuses[i].Problems...)
+	}
+	for _, step := range s.states.newDryRunSteps(r.key(), r.plan.Steps) {
+		if !r.spec.Paused {
+			s.journal.Log(r.subject(r.group.Members[0])).Info("would change", stepFields(step, s.states.nodeOf(r.key(), step))...)
+		}
+	}
+}

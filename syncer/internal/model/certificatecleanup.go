@@ -1,0 +1,84 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+)
+
+// certificateUse sums up the certificate choices of several listeners.
+type certificateUse struct {
+	// wanted includes certificates that are not issued yet.
+	wanted sets.Set[int64]
+	// managed and uncertain hold the keys of the Services for which a choice had that flag.
+	managed, uncertain sets.Set[string]
+	changes            []hetzner.Change
+}
+
+func newCertificateUse() certificateUse {
+	return certificateUse{wanted: sets.New[int64](), managed: sets.New[string](), uncertain: sets.New[string]()}
+}
+
+func (u *certificateUse) add(serviceKey string, choice certificateChoice) {
+	u.wanted.Insert(choice.ids...)
+	u.changes = append(u.changes, choice.changes...)
+	if choice.managed {
+		u.managed.Insert(serviceKey)
+	}
+	if choice.uncertain {
+		u.uncertain.Insert(serviceKey)
+	}
+}
+
+func (u *certificateUse) merge(other certificateUse) {
+	u.wanted, u.managed, u.uncertain = u.wanted.Union(other.wanted), u.managed.Union(other.managed), u.uncertain.Union(other.uncertain)
+	u.changes = append(u.changes, other.changes...)
+}
+
+type unusedCertificates struct {
+	deletions []hetzner.Change
+	// holders are the keys of the Services that keep a certificate of their own.
+	holders   sets.Set[string]
+	requeueAt time.Time
+}
+
+// findUnusedCertificates deletes the Services' own certificates that no wanted listener uses.
+func findUnusedCertificates(s *spec.Spec, live *observe.State, use certificateUse, wanted []hetzner.Listener) unusedCertificates {
+	result, inUse := unusedCertificates{holders: use.managed.Clone()}, use.wanted.Clone()
+	for _, listener := range wanted {
+		inUse.Insert(listener.HTTP.Certificates...)
+	}
+	for _, service := range s.Services {
+		leavesManaged := service.Role == ownership.Leaving && service.Settings.CertificateType.Value == config.Managed
+		if !use.managed.Has(service.Key) && !service.Record.Certificates && !leavesManaged {
+			continue
+		}
+		if graceEnd := cmp.Or(service.Record.Left, live.Now).Add(live.Timings.CertificateGrace); service.Role != ownership.Active && live.Now.Before(graceEnd) {
+			result.holders.Insert(service.Key)
+			result.requeueAt = timing.Earliest(result.requeueAt, graceEnd)
+			continue
+		}
+		for _, c := range live.Catalog.CertificatesSince(service.Record.Left) {
+			if !ownsCertificate(service, c, live.Config) {
+				continue
+			}
+			if service.Role == ownership.Active {
+				result.holders.Insert(service.Key)
+			}
+			usedElsewhere := slices.ContainsFunc(c.UsedBy, func(id int64) bool { return id != live.Balancer.ID && live.Catalog.Balancer(id) != nil })
+			if !use.uncertain.Has(service.Key) && !inUse.Has(c.ID) && !usedElsewhere {
+				result.deletions = append(result.deletions, hetzner.DeleteCertificate{Certificate: c})
+			}
+		}
+	}
+	return result
+}

@@ -1,0 +1,146 @@
+package model
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+const stagingLabel = "HC-Use-Staging-CA"
+
+// certificateChoice is what one HTTPS listener needs.
+type certificateChoice struct {
+	// ids are the certificates that were found. usable means that these are all, and all are issued.
+	ids    []int64
+	usable bool
+	// uncertain means that a missing or invalid setting hides which certificates are wanted.
+	uncertain bool
+	managed   bool
+	changes   []hetzner.Change
+	problems  []problem.Problem
+}
+
+func chooseCertificates(service *spec.Service, s *config.Settings, current hetzner.Listener, live *observe.State) certificateChoice {
+	managed := s.CertificateType.Value == config.Managed
+	switch {
+	case s.CertificateType.Invalid, !managed && s.Certificates.Invalid, managed && (s.ManagedDomains.Invalid || s.ManagedName.Invalid || s.ManagedStaging.Invalid):
+		return certificateChoice{uncertain: true}
+	case managed && len(s.ManagedDomains.Value) > 0:
+		return managedCertificate(service, s, current, live)
+	case !managed && len(s.Certificates.Value) > 0:
+		return existingCertificates(s.Certificates.Value, live.Catalog)
+	}
+	return certificateChoice{uncertain: true, problems: []problem.Problem{{
+		Reason: problem.CertificateMissing, Message: "an https listener needs a certificate, and none is stated",
+		Remedy: fmt.Sprintf("set %s, or set %s to managed and %s; to pass TLS through, use the protocol tcp",
+			annotation.HTTPCertificates.Name(), annotation.CertificateType.Name(), annotation.HTTPManagedCertificateDomains.Name()),
+	}}}
+}
+
+func existingCertificates(references []string, catalog *observe.Catalog) certificateChoice {
+	choice := certificateChoice{usable: true}
+	for _, reference := range references {
+		if c, found := catalog.Certificate(reference); found {
+			choice.use(c, catalog)
+			continue
+		}
+		choice.usable = false
+		choice.problems = append(choice.problems, problem.Problem{
+			Reason: problem.CertificateMissing, Subject: reference,
+			Message: fmt.Sprintf("%s: the project has no certificate %s", annotation.HTTPCertificates.Name(), config.Quote(reference)),
+			Remedy:  "upload it, or use a name or ID from: hcloud certificate list",
+		})
+	}
+	return choice
+}
+
+// use adds a certificate, and reports it if it is not issued.
+func (choice *certificateChoice) use(c hetzner.Certificate, catalog *observe.Catalog) {
+	choice.ids, choice.usable = append(choice.ids, c.ID), choice.usable && !c.Pending && !c.Unissued
+	switch {
+	case c.Pending:
+		catalog.AwaitCertificate(c)
+		choice.problems = append(choice.problems, pendingNotice(c))
+	case c.Failure != "":
+		catalog.RecheckCertificates()
+		choice.problems = append(choice.problems, problem.Problem{
+			Reason: problem.CertificateFailed, Subject: c.Name,
+			Message: fmt.Sprintf("Hetzner could not issue or renew certificate %s: %s", config.Quote(c.Name), c.Failure),
+			Remedy:  "check that each domain is on Hetzner DNS and that its CAA records allow Let's Encrypt",
+		})
+	}
+}
+
+func pendingNotice(c hetzner.Certificate) problem.Problem {
+	return problem.Problem{
+		Reason: problem.CertificatePending, Subject: c.Name, Notice: true,
+		Message: "a certificate for " + problem.List(c.Domains) + " is being issued", Remedy: "wait; the listener gets it when it is ready",
+	}
+}
+
+func managedCertificate(service *spec.Service, s *config.Settings, current hetzner.Listener, live *observe.State) certificateChoice {
+	ourLabels := ownership.Labels(live.Config.ClusterID, service.Key)
+	ourLabels[ownership.LabelHCCM] = string(service.Service.UID)
+	found, ok := findManagedCertificate(service, s, current, live)
+	if !ok {
+		live.Catalog.RecheckCertificates()
+		if s.ManagedStaging.Value {
+			ourLabels[stagingLabel] = "true"
+		}
+		wanted := hetzner.Certificate{Name: freeCertificateName(service, s, live.Catalog), Domains: s.ManagedDomains.Value, Labels: ourLabels}
+		return certificateChoice{managed: true, changes: []hetzner.Change{hetzner.IssueCertificate{Certificate: wanted}}, problems: []problem.Problem{pendingNotice(wanted)}}
+	}
+	choice := certificateChoice{managed: true, usable: true}
+	choice.use(found, live.Catalog)
+	if ownsCertificate(service, found, live.Config) {
+		relabelled := found
+		relabelled.Labels = maps.Clone(found.Labels)
+		if maps.Copy(relabelled.Labels, ourLabels); !maps.Equal(relabelled.Labels, found.Labels) {
+			choice.changes = append(choice.changes, hetzner.LabelCertificate{Certificate: relabelled})
+		}
+		if found.Failure != "" {
+			choice.changes = append(choice.changes, hetzner.RetryCertificate{Certificate: found})
+		}
+	}
+	return choice
+}
+
+// findManagedCertificate prefers the certificate that the listener already uses.
+func findManagedCertificate(service *spec.Service, s *config.Settings, current hetzner.Listener, live *observe.State) (found hetzner.Certificate, ok bool) {
+	for _, c := range live.Catalog.Certificates() {
+		fits := c.Managed && slices.Equal(c.Domains, s.ManagedDomains.Value) && (c.Labels[stagingLabel] == "true") == s.ManagedStaging.Value
+		if fits && (slices.Contains(current.HTTP.Certificates, c.ID) || !ok && (ownsCertificate(service, c, live.Config) || c.Name == s.ManagedName.Value)) {
+			found, ok = c, true
+		}
+	}
+	return found, ok
+}
+
+func freeCertificateName(service *spec.Service, s *config.Settings, catalog *observe.Catalog) string {
+	name := cmp.Or(s.ManagedName.Value, "ccm-managed-certificate-"+string(service.Service.UID))
+	if !slices.ContainsFunc(catalog.Certificates(), func(c hetzner.Certificate) bool { return c.Name == name }) {
+		return name
+	}
+	digest := sha256.Sum256(fmt.Append(nil, service.Key, s.ManagedDomains.Value, s.ManagedStaging.Value))
+	return fmt.Sprintf("%.119s-%x", name, digest[:4])
+}
+
+// ownsCertificate reports whether we, or HCCM before us, ordered a certificate for the Service.
+func ownsCertificate(service *spec.Service, c hetzner.Certificate, cfg *config.Config) bool {
+	if cluster := c.Labels[ownership.LabelCluster]; cluster != "" {
+		ours := cluster == cfg.ClusterID || service.Role == ownership.Active && slices.Contains(cfg.TakeOverFrom, cluster)
+		return c.Managed && ours && ownership.KeyIn(c.Labels) == service.Key
+	}
+	uid := c.Labels[ownership.LabelHCCM]
+	return c.Managed && uid != "" && (uid == string(service.Record.UID) || service.Service != nil && uid == string(service.Service.UID))
+}

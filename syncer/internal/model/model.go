@@ -1,0 +1,152 @@
+// Package model is the stage that decides what the balancer should look like.
+package model
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+)
+
+// Action is what is to happen to the balancer.
+type Action int
+
+// The actions.
+const (
+	// None leaves the balancer as it is, and creates none.
+	None Action = iota
+	// Ensure creates or updates the balancer.
+	Ensure
+	// CleanUp removes our parts and keeps the balancer.
+	CleanUp
+	// Delete deletes the balancer, if there is one.
+	Delete
+)
+
+// Wanted is the desired state of one group. Later stages do not modify it.
+type Wanted struct {
+	Action Action
+	// Balancer is the whole balancer, foreign parts included. Its most important targets come first.
+	Balancer hetzner.Balancer
+	// PrimaryIP is the address to create the balancer with, or nil.
+	PrimaryIP *hetzner.PrimaryIP
+	// Attachment is the network as the settings ask for it. The one in Balancer also has the address that Hetzner chose.
+	Attachment hetzner.Attachment
+	// Selector is the target that label mode uses, or zero.
+	Selector hetzner.Target
+	// Related are the changes to certificates and Primary IPs.
+	Related []hetzner.Change
+	// NodeOf names the Node of each wanted machine.
+	NodeOf map[hetzner.Target]string
+	// OnDelete is what happens to the balancer when its last Service goes.
+	OnDelete Deletion
+
+	// Owned lists our parts of the balancer, for the records.
+	Owned record.Balancer
+	// Listeners holds each Service's listeners by its key.
+	Listeners map[string][]hetzner.Listener
+	// HasCertificates holds the keys of the Services that may have managed certificates.
+	HasCertificates sets.Set[string]
+
+	Findings
+	// GraceStarts is the input of the same name for the next reconcile.
+	GraceStarts map[string]time.Time
+	// RequeueAt is when a grace period ends, or zero.
+	RequeueAt time.Time
+}
+
+// Build returns the desired state. With explain, it gives a verdict on every Node.
+func Build(s *spec.Spec, live *observe.State, explain bool) *Wanted {
+	if !live.Phase.Managed() {
+		return unmanaged(live)
+	}
+	nodes := selectNodes(s, live, explain)
+	owners := splitTargets(s, live, nodes)
+	if len(s.Active) == 0 {
+		return cleanUp(s, live, owners)
+	}
+	return serve(s, live, nodes, owners)
+}
+
+func serve(s *spec.Spec, live *observe.State, nodes selection, owners targetOwners) *Wanted {
+	place := choosePlacement(s, live, nodes)
+	network := chooseNetwork(s, live, nodes, place)
+	listeners := chooseListeners(s, live, network)
+	targets := chooseTargets(s, live, nodes, owners, place, network)
+	size := chooseSize(s, live, listeners, targets)
+	fittingListeners := fitListeners(listeners, size, live)
+	fittingTargets := fitTargets(targets, size, s, nodes)
+	options := chooseOptions(s, live)
+
+	b := options.balancer
+	b.Location, b.Zone, b.Attachment, b.Public = place.location, place.zone, network.attachment, network.public
+	b.Type, b.Listeners, b.Targets = size.balancerType, fittingListeners.all, fittingTargets.all
+	certificates := findUnusedCertificates(s, live, listeners.certificates, b.Listeners)
+
+	w := &Wanted{
+		Action: Ensure, Balancer: b, PrimaryIP: place.primaryIP, Attachment: network.requested, Selector: targets.label.selector,
+		Related: joinChanges(place.changes, listeners.certificates.changes, certificates.deletions),
+		NodeOf:  fittingTargets.nodeOf, OnDelete: chooseDeletion(s, live, owners),
+		Owned: record.Balancer{
+			PrimaryIP: place.address, Labels: options.ownLabels, ReverseDNS: options.ownReverseDNS,
+			ServerLabel: targets.label.key, FormerLabels: targets.label.formerKeys,
+		},
+		Listeners: fittingListeners.byService, HasCertificates: certificates.holders,
+		Findings: join(nodes.Findings, place.Findings, network.Findings, listeners.Findings, targets.Findings,
+			size.Findings, fittingListeners.Findings, fittingTargets.Findings, options.Findings),
+		GraceStarts: nodes.grace.with(targets.grace), RequeueAt: timing.Earliest(nodes.grace.nextEnd, targets.grace.nextEnd, certificates.requeueAt),
+	}
+	if !owners.ownsAll {
+		w.Owned.Targets = machinesOf(owners.ours, fittingTargets.ours)
+	}
+	switch {
+	case live.Phase == observe.CreateFailed && !live.Adopted():
+		w.Action = Delete // the next reconcile creates it again
+	case !live.Exists() && (w.blocksCreate || len(b.Listeners) == 0):
+		w.Action = None
+	}
+	return w
+}
+
+// unmanaged changes nothing. A Service that is leaving somebody else's balancer has nothing to wait for.
+func unmanaged(live *observe.State) *Wanted {
+	w := &Wanted{Balancer: live.Balancer}
+	if live.Phase == observe.Refused && live.Group.Members[0].Role == ownership.Leaving {
+		w.Action = CleanUp
+	}
+	return w
+}
+
+// applies reports whether a setting replaces the live value. On an adopted
+// balancer, only a setting that a Service states does.
+func applies[T any](setting config.Setting[T], live *observe.State) bool {
+	return !live.Exists() || !setting.Invalid && (!live.Adopted() || setting.Stated())
+}
+
+// joinChanges drops repeats: several ports can ask for the same certificate.
+func joinChanges(lists ...[]hetzner.Change) (all []hetzner.Change) {
+	for _, change := range slices.Concat(lists...) {
+		if !slices.ContainsFunc(all, func(other hetzner.Change) bool { return reflect.DeepEqual(change, other) }) {
+			all = append(all, change)
+		}
+	}
+	return all
+}
+
+// Fingerprint is equal for two values that ask the same of Hetzner, whatever the live balancer looks like.
+func (w *Wanted) Fingerprint() [sha256.Size]byte {
+	b := w.Balancer
+	return sha256.Sum256(fmt.Append(nil, w.Action, b.Name, b.Labels, b.Type.Name, b.Algorithm, b.Protected, b.Public,
+		b.IPv4.ReverseDNS, b.IPv6.ReverseDNS, b.Attachment.Network, w.Attachment, b.Listeners, sortedTargets(b.Targets)))
+}

@@ -1,0 +1,129 @@
+package model
+
+import (
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// selection holds the Nodes that each active Service wants as targets.
+type selection struct {
+	Findings
+	// byService is keyed by Service, and sorted by name.
+	byService map[string][]*topology.Node
+	grace     gracePeriods
+	explain   bool
+}
+
+// all returns the Nodes of every Service. A Node comes once for each Service that wants it.
+func (sel selection) all(s *spec.Spec) (nodes []*topology.Node) {
+	for _, service := range s.Active {
+		nodes = append(nodes, sel.byService[service.Key]...)
+	}
+	return nodes
+}
+
+func selectNodes(s *spec.Spec, live *observe.State, explain bool) selection {
+	sel := selection{byService: map[string][]*topology.Node{}, explain: explain}
+	for _, service := range s.Active {
+		if !service.ManagesTargets() {
+			continue
+		}
+		filter := nodeFilter{service: service, live: live, grace: &sel.grace, explain: explain}
+		nodes, skipped := filter.eligible()
+		asIntended := len(nodes) > 0
+		if !asIntended {
+			nodes = filter.lastTargets(skipped, len(s.Active) == 1)
+			asIntended = skipped.has(problem.NodeWithoutPods) && len(live.Balancer.Targets) > 0
+		}
+		sel.byService[service.Key] = nodes
+		sel.add(skipped.findings(asIntended))
+	}
+	return sel
+}
+
+// nodeFilter applies one Service's settings to Nodes.
+type nodeFilter struct {
+	service *spec.Service
+	live    *observe.State
+	grace   *gracePeriods
+	explain bool
+}
+
+// eligible looks at as few Nodes as it can.
+func (f nodeFilter) eligible() ([]*topology.Node, *skippedNodes) {
+	s, all := &f.service.Settings, f.live.Nodes
+	switch {
+	case s.NodeSelector.Invalid:
+		return nil, newSkippedNodes(f.service, f.explain)
+	case s.NodeSelector.Value == nil && s.Targets.Value != config.TargetEndpoints:
+		kept, skipped := f.filterNodes(all.Marked()) // only a marked Node can be left out
+		return all.UnmarkedAnd(kept), skipped
+	}
+	candidates := all.MayMatch(s.NodeSelector.Value)
+	nodes, skipped := f.filterNodes(candidates)
+	if len(candidates) == len(all.All) {
+		return nodes, skipped
+	}
+	if len(nodes) == 0 || f.explain {
+		return f.filterNodes(all.All) // to name the others
+	}
+	skipped.group(cause{reason: problem.NodeNotSelected})
+	return nodes, skipped
+}
+
+// lastTargets returns the Nodes that stay targets when none is eligible, which
+// is most likely a mistake. On a shared balancer it leaves out the Nodes that
+// the other Services need to be able to remove.
+func (f nodeFilter) lastTargets(skipped *skippedNodes, alone bool) (kept []*topology.Node) {
+	hasNoPods := skipped.has(problem.NodeWithoutPods)
+	for _, node := range f.live.Nodes.All {
+		if f.live.IsTarget(node) && (alone || !hasNoPods && !node.Excluded && !node.Leaving) {
+			kept = append(kept, node)
+		} else if f.service.Settings.NodeSelector.Invalid {
+			skipped.add(cause{reason: problem.InvalidAnnotation}, node)
+		}
+	}
+	skipped.keepsLastTargets = len(kept) > 0
+	return kept
+}
+
+func (f nodeFilter) filterNodes(nodes []*topology.Node) ([]*topology.Node, *skippedNodes) {
+	kept, skipped := make([]*topology.Node, 0, len(nodes)), newSkippedNodes(f.service, f.explain)
+	for _, node := range nodes {
+		if reason := f.reasonToSkip(node); reason == "" {
+			kept = append(kept, node)
+		} else {
+			skipped.add(cause{reason: reason}, node)
+		}
+	}
+	return kept, skipped
+}
+
+// reasonToSkip returns "" for a Node that the Service wants.
+func (f nodeFilter) reasonToSkip(node *topology.Node) problem.Reason {
+	s, live, key := &f.service.Settings, f.live, f.service.Key
+	if selector := s.NodeSelector.Value; selector != nil && !selector.Matches(node.Labels) {
+		return problem.NodeNotSelected
+	}
+	pods := live.Pods[key][node.Name]
+	excluded := node.Excluded && !s.AllowExcludedNodes.Value && (!s.AllowExcludedNodes.Invalid || !live.IsTarget(node))
+	switch {
+	case excluded || node.Leaving:
+		if pods.Serving && live.IsTarget(node) && f.grace.within(key+" leaving "+string(node.UID), timing.LeavingNodeGrace, live) {
+			return ""
+		}
+		if excluded {
+			return problem.NodeExcluded
+		}
+		return problem.NodeLeaving
+	case s.Targets.Value == config.TargetEndpoints && !pods.Present:
+		if !live.IsTarget(node) || !f.grace.within(key+" podless "+string(node.UID), live.Timings.TargetGrace, live) {
+			return problem.NodeWithoutPods
+		}
+	}
+	return ""
+}

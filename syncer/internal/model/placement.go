@@ -1,0 +1,151 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// placement is what can only be chosen when the balancer is created: its location and its public address.
+type placement struct {
+	Findings
+	location, zone string
+	primaryIP      *hetzner.PrimaryIP
+	// address is the Primary IP that must outlive the balancer.
+	address string
+	changes []hetzner.Change
+}
+
+func (p placement) networkZone() string { return cmp.Or(p.zone, hetzner.ZoneOf(p.location)) }
+
+func choosePlacement(s *spec.Spec, live *observe.State, nodes selection) placement {
+	if live.Exists() {
+		return livePlacement(s, live)
+	}
+	settings := &s.Balancer
+	p := placement{location: settings.Location.Value}
+	if i := slices.IndexFunc(s.Active, func(service *spec.Service) bool { return statedAddress(service) != "" }); i >= 0 {
+		p = placeOnPrimaryIP(statedAddress(s.Active[i]), settings.Location, live)
+	}
+	p.blocksCreate = p.blocksCreate || settings.Location.Invalid || settings.Zone.Invalid
+	if p.location == "" {
+		p.zone = settings.Zone.Value
+	}
+	if p.location == "" && p.zone == "" && !p.blocksCreate {
+		return placeNearNodes(nodes.all(s), live)
+	}
+	return p
+}
+
+// livePlacement reports the settings that an existing balancer cannot follow.
+func livePlacement(s *spec.Spec, live *observe.State) placement {
+	const remedy = "delete and recreate the Service to get a new balancer, with new addresses"
+	location, zone, b := s.Balancer.Location, s.Balancer.Zone, &live.Balancer
+	p := placement{location: b.Location, zone: b.Zone, address: live.Record.PrimaryIP}
+	otherLocation := location.Stated() && location.Value != "" && location.Value != b.Location
+	otherZone := location.Value == "" && zone.Stated() && zone.Value != "" && zone.Value != b.Zone
+	if otherLocation || otherZone {
+		p.Problems.AddForAll(problem.Problem{
+			Reason:  problem.LocationFixed,
+			Message: fmt.Sprintf("the balancer is in %s, and Hetzner cannot move it to %s", b.Location, cmp.Or(location.Value, zone.Value)),
+			Remedy:  "state " + b.Location + " again, or " + remedy,
+		})
+	}
+	for _, service := range s.Active {
+		switch address := statedAddress(service); {
+		case address == "" || !b.HasAddress() || address == b.Attachment.IP:
+		case address == b.IPv4.IP || address == b.IPv6.IP:
+			p.address = address
+		default:
+			p.Problems.Add(service.Key, problem.Problem{
+				Reason:  problem.AddressUnavailable,
+				Message: fmt.Sprintf("spec.loadBalancerIP is %s, but the balancer has %s, and keeps its addresses for life", config.Quote(address), b.IPv4.IP),
+				Remedy:  "remove the field, or " + remedy,
+			})
+		}
+	}
+	return p
+}
+
+func statedAddress(service *spec.Service) string {
+	text := strings.TrimSpace(service.Service.Spec.LoadBalancerIP)
+	if ip, err := netip.ParseAddr(text); err == nil {
+		return ip.String()
+	}
+	return text
+}
+
+func placeOnPrimaryIP(address string, location config.Setting[string], live *observe.State) placement {
+	unusable := func(why, remedy string) placement {
+		p := placement{location: location.Value, Findings: Findings{blocksCreate: true}}
+		p.Problems.AddForAll(problem.Problem{Reason: problem.AddressUnavailable, Message: "spec.loadBalancerIP: " + config.Quote(address) + " " + why, Remedy: remedy})
+		return p
+	}
+	if _, err := netip.ParseAddr(address); err != nil {
+		return unusable("is not an IP address", "use the address of a Primary IP")
+	}
+	ip := live.Catalog.PrimaryIP(address)
+	switch {
+	case ip == nil:
+		return unusable("is not a Primary IP of this project", "use an address from: hcloud primary-ip list; for a private one, use "+annotation.PrivateIPv4.Name())
+	case ip.Assignee != "":
+		return unusable("is assigned to "+ip.Assignee, "unassign it, or use another address")
+	case ip.Blocked:
+		return unusable("is blocked by Hetzner", "ask Hetzner's support, or use another address")
+	case location.Stated() && location.Value != "" && location.Value != ip.Location:
+		return unusable(fmt.Sprintf("is in %s, not in %s", ip.Location, location.Value), "remove "+annotation.Location.Name()+", or use another address")
+	}
+	return placement{location: ip.Location, primaryIP: ip, address: address, changes: disableAutoDelete(address, ip)}
+}
+
+func disableAutoDelete(address string, ip *hetzner.PrimaryIP) []hetzner.Change {
+	if ip == nil || !ip.AutoDelete {
+		return nil
+	}
+	return []hetzner.Change{hetzner.KeepPrimaryIP{ID: ip.ID, Address: address}}
+}
+
+// placeNearNodes picks the location that has the most Nodes.
+func placeNearNodes(nodes []*topology.Node, live *observe.State) (p placement) {
+	if len(nodes) == 0 {
+		nodes = live.Nodes.All
+	}
+	counts, anyDedicated := map[string]int{}, false
+	for _, node := range nodes {
+		location := node.Location
+		if id, why := findServer(node, live); id == 0 {
+			anyDedicated = anyDedicated || why.reason == ""
+		} else if location == "" {
+			if server := live.Catalog.ServersFor(node).ByID(id); server != nil {
+				location = server.Location
+			}
+		}
+		if location != "" {
+			counts[location]++
+		}
+	}
+	switch locations := slices.Sorted(maps.Keys(counts)); {
+	case len(locations) > 0:
+		p.location = slices.MaxFunc(locations, func(a, b string) int { return counts[a] - counts[b] })
+	case anyDedicated:
+		p.zone = hetzner.DedicatedZone
+	default:
+		p.blocksCreate = true
+		p.Problems.AddForAll(problem.Problem{
+			Reason: problem.NoLocation, Message: "no location is set, and no Node shows one",
+			Remedy: "set " + annotation.Location.Name() + " or HCLOUD_LOAD_BALANCERS_LOCATION",
+		})
+	}
+	return p
+}

@@ -1,0 +1,151 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// servicePorts are the listeners that one Service asks for, before conflicts with other Services are resolved.
+type servicePorts struct {
+	Findings
+	listeners    []hetzner.Listener
+	certificates certificateUse
+}
+
+func buildServicePorts(service *spec.Service, live *observe.State, public bool) servicePorts {
+	p := servicePorts{certificates: newCertificateUse()}
+	p.Problems.Add(service.Key, unknownPorts(service)...)
+	if public && restrictsSources(service) {
+		alreadyOpen := slices.ContainsFunc(live.Balancer.Listeners, func(l hetzner.Listener) bool { return live.OwnsListener(service.Member, l) })
+		if p.Problems.Add(service.Key, sourceRangesProblem(alreadyOpen)); !alreadyOpen {
+			return p
+		}
+	}
+	for _, port := range service.Ports {
+		if listener, ok := p.buildListener(service, port, live); ok {
+			p.listeners = append(p.listeners, listener)
+		}
+	}
+	if len(p.listeners) > 0 && !slices.ContainsFunc(p.listeners, func(l hetzner.Listener) bool { return l.Protocol != "tcp" }) {
+		p.Problems.Add(service.Key, ignoredHTTPSettings(service)...)
+	}
+	p.listeners = withOneRedirect(p.listeners)
+	return p
+}
+
+// buildListener reports false if the port gets no listener.
+func (p *servicePorts) buildListener(service *spec.Service, port spec.Port, live *observe.State) (hetzner.Listener, bool) {
+	if port.Protocol != corev1.ProtocolTCP {
+		p.skipPort(service.Key, port.ServicePort, problem.UnsupportedProtocol, "Hetzner's balancers carry TCP only", "serve it by other means, such as a NodePort Service")
+		return hetzner.Listener{}, false
+	}
+	p.Problems.Add(service.Key, port.Problems...)
+	s, current := &port.Settings, live.OwnListener(service.Member, port.Port)
+	exists, portsInvalid := current.Port != 0, service.Settings.Ports.Invalid
+	if portsInvalid || s.Protocol.Invalid || !exists && (s.ProxyProtocol.Invalid || s.DestinationPort.Invalid) {
+		// A guess could expose the port in the wrong way. Keep the live listener, and open no new one.
+		p.certificates.uncertain.Insert(service.Key)
+		if !exists {
+			p.PortErrors = append(p.PortErrors, PortError{service.Key, port.ServicePort, problem.InvalidAnnotation})
+		} else if port.NodePort != 0 && !portsInvalid { // "ports" may have stated the destination
+			current = spec.WithDestination(current, port.Destination(current))
+		}
+		return current, exists
+	}
+	l := port.Listener(service.Service, current)
+	if l.Destination == 0 {
+		p.skipPort(service.Key, port.ServicePort, problem.NoNodePort, "it has no node port",
+			"set allocateLoadBalancerNodePorts to true, or give it a nodePort or a destination-port in "+annotation.Ports.Name())
+		return l, false
+	}
+	p.Problems.Add(service.Key, shortenedTimeout(s.CheckTimeout, l.Check)...)
+	if l.Protocol != "https" {
+		return l, true
+	}
+	choice := chooseCertificates(service, s, current, live)
+	p.Problems.Add(service.Key, choice.problems...)
+	p.certificates.add(service.Key, choice)
+	switch {
+	case choice.usable:
+		l.HTTP.Certificates = choice.ids
+		return l.Normal(), true
+	case current.Protocol == "https":
+		l.HTTP.Certificates = current.HTTP.Certificates
+		return l, true
+	case !exists:
+		p.PortErrors = append(p.PortErrors, PortError{service.Key, port.ServicePort, problem.CertificateMissing})
+	}
+	return spec.WithDestination(current, l.Destination), exists
+}
+
+// withOneRedirect gives port 80 to the redirect of one listener: that on 443, or else the first.
+func withOneRedirect(listeners []hetzner.Listener) []hetzner.Listener {
+	chosen := -1
+	for i, l := range listeners {
+		if l.HTTP.Redirect && (chosen < 0 || l.Port == 443) {
+			chosen = i
+		}
+	}
+	if chosen < 0 {
+		return listeners
+	}
+	for i := range listeners {
+		listeners[i].HTTP.Redirect = i == chosen
+	}
+	return slices.DeleteFunc(listeners, func(l hetzner.Listener) bool { return l.Port == hetzner.RedirectPort })
+}
+
+func shortenedTimeout(timeout config.Setting[int], check hetzner.Check) []problem.Problem {
+	if !timeout.Stated() || timeout.Value <= check.Interval || timeout.Value == check.Timeout {
+		return nil
+	}
+	name := annotation.HealthCheckTimeout.Name()
+	return []problem.Problem{{
+		Reason: problem.InvalidAnnotation, Subject: name, Remedy: fmt.Sprintf("use less than %d seconds, or a longer interval", check.Interval),
+		Message: fmt.Sprintf("%s: %d seconds is longer than the interval, and was cut to fit", name, timeout.Value),
+	}}
+}
+
+func unknownPorts(service *spec.Service) []problem.Problem {
+	var unknown []string
+	for _, entry := range service.Settings.Ports.Value {
+		if !slices.ContainsFunc(service.Service.Spec.Ports, func(p corev1.ServicePort) bool { return entry.Matches(p.Port, p.Name) }) {
+			unknown = append(unknown, config.Quote(entry.Port))
+		}
+	}
+	if len(unknown) == 0 {
+		return nil
+	}
+	return []problem.Problem{{
+		Reason:  problem.UnknownPort,
+		Message: fmt.Sprintf("%s has settings for %s, and the Service has no such port", annotation.Ports.Name(), problem.List(unknown)),
+		Remedy:  "use the number or name of a port in spec.ports",
+	}}
+}
+
+func ignoredHTTPSettings(service *spec.Service) []problem.Problem {
+	var names []string
+	for _, entry := range service.Stated {
+		if strings.HasPrefix(string(entry.Key), "http-") && entry.Key != annotation.HTTPStatusCodes {
+			names = append(names, entry.Name)
+		}
+	}
+	if len(names) == 0 || service.Settings.Protocol.Or("") != "tcp" {
+		return nil
+	}
+	return []problem.Problem{{
+		Reason: problem.SettingIgnored, Subject: "http", Notice: true,
+		Message: "no effect on TCP listeners: " + problem.List(names),
+		Remedy:  "set " + annotation.Protocol.Name() + " to http or https, or remove them",
+	}}
+}

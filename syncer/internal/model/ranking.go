@@ -1,0 +1,116 @@
+package model
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
+)
+
+// candidate is a Node that can be a target.
+type candidate struct {
+	node   *topology.Node
+	target hetzner.Target
+}
+
+// rank decides which Nodes become targets of a full balancer. The lowest go first.
+type rank int
+
+const (
+	liveWithPods rank = iota
+	newWithPods
+	liveWithoutPods
+	newWithoutPods
+	refusedBefore
+	rankCount
+)
+
+// ranking sorts the Nodes of all Services on a balancer into ranks.
+type ranking struct {
+	active []*spec.Service
+	live   *observe.State
+	via    route
+
+	// covered holds the machines that need no further target.
+	covered    sets.Set[hetzner.Target]
+	candidates [rankCount][]candidate
+	anyUsable  bool
+}
+
+// addNodes ranks one Service's Nodes. Once there are more candidates than any
+// type has room for, it only looks at the Nodes that could rank higher. It returns the others.
+func (r *ranking) addNodes(nodes []*topology.Node, skipped *skippedNodes) (notConsidered [][]*topology.Node) {
+	enough := max(hetzner.Types[len(hetzner.Types)-1].MaxTargets, r.live.Balancer.Type.MaxTargets)
+	for ; len(nodes) > 0 && (len(r.candidates[newWithoutPods]) <= enough || r.live.HasIPTargets()); nodes = nodes[1:] {
+		r.addNode(nodes[0], skipped)
+	}
+	if len(nodes) == 0 {
+		return nil
+	}
+	for _, node := range r.mayRankHigher() {
+		if i, selected := slices.BinarySearchFunc(nodes, node, topology.CompareNodes); selected {
+			r.addNode(node, skipped)
+			notConsidered, nodes = append(notConsidered, nodes[:i]), nodes[i+1:]
+		}
+	}
+	return append(notConsidered, nodes)
+}
+
+func (r *ranking) addNode(node *topology.Node, skipped *skippedNodes) {
+	target, why := targetFor(node, r.via, r.live)
+	if why.reason != "" {
+		skipped.add(why, node)
+	}
+	if target == (hetzner.Target{}) {
+		return
+	}
+	if r.anyUsable = true; skipped.explain {
+		skipped.addVerdict(Verdict{Node: node.Name, Target: target.String(), Reason: why.reason, Message: why.what, Remedy: why.remedy})
+	}
+	if !r.covered.Has(target.Machine()) {
+		r.covered.Insert(target.Machine())
+		rank := r.rankOf(node, target)
+		r.candidates[rank] = append(r.candidates[rank], candidate{node, target})
+	}
+}
+
+// mayRankHigher returns the Nodes that have pods, are targets, or could be
+// targets because their providerID names no server. They are sorted by name.
+func (r *ranking) mayRankHigher() []*topology.Node {
+	all := r.live.Nodes
+	nodes := slices.Clone(all.OnServer(0))
+	for _, target := range r.live.Balancer.Targets {
+		if target.Server != 0 {
+			nodes = append(nodes, all.OnServer(target.Server)...)
+		}
+	}
+	for _, service := range r.active {
+		for name, pods := range r.live.Pods[service.Key] {
+			if node := all.Named(name); node != nil && pods.Present {
+				nodes = append(nodes, node)
+			}
+		}
+	}
+	slices.SortFunc(nodes, topology.CompareNodes)
+	return slices.Compact(nodes)
+}
+
+func (r *ranking) rankOf(node *topology.Node, target hetzner.Target) rank {
+	_, isLive := r.live.TargetOfMachine(target)
+	hasPods := slices.ContainsFunc(r.active, func(service *spec.Service) bool { return r.live.Pods[service.Key][node.Name].Present })
+	switch {
+	case isLive && hasPods:
+		return liveWithPods
+	case isLive:
+		return liveWithoutPods
+	case r.live.History.Refused[target.Machine()]:
+		return refusedBefore
+	case hasPods:
+		return newWithPods
+	}
+	return newWithoutPods
+}

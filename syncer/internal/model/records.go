@@ -1,0 +1,90 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+)
+
+// Records are the records of one Service.
+type Records struct {
+	// Next is stored before any change. A part is in it from before it is added until after it is removed.
+	Next record.Record
+	// Final replaces Next when the Service has left. If it is nil, the record is deleted.
+	Final *record.Record
+}
+
+// BuildRecords returns the records in the order of the Services.
+func BuildRecords(s *spec.Spec, live *observe.State, w *Wanted) []Records {
+	all := make([]Records, len(s.Services))
+	for i, service := range s.Services {
+		if !live.Phase.Managed() {
+			all[i].Next = service.Record
+			continue
+		}
+		next := nextRecord(service, i, s, live, w)
+		all[i].Next = next
+		// A deleted Service's certificates are kept for a while, and a record is needed to delete them later.
+		retained := len(s.Active) == 0 && w.OnDelete.Outcome == Retained
+		if service.Role == ownership.Leaving && w.HasCertificates.Has(service.Key) && !retained {
+			all[i].Final = &record.Record{
+				Version: next.Version, Cluster: next.Cluster, UID: next.UID, Class: next.Class,
+				Certificates: true, Left: cmp.Or(next.Left, live.Now.UTC()),
+			}
+		}
+	}
+	return all
+}
+
+func nextRecord(service *spec.Service, position int, s *spec.Spec, live *observe.State, w *Wanted) record.Record {
+	next, active := service.Record, service.Role == ownership.Active
+	if service.Service != nil && service.Role != ownership.Dormant && (active || !service.Recorded()) {
+		next.UID, next.Class, next.Robotlb, next.Left = service.Service.UID, ownership.Class(service.Service), service.HasRobotlbDefaults(), time.Time{}
+	}
+	next.Version, next.Cluster = record.Version, live.Config.ClusterID
+	if active && (next.Since.IsZero() || next.Balancer.ID != live.Balancer.ID) {
+		next.Since = live.Now.UTC().Add(time.Duration(position)) // a nanosecond apart, to keep the order
+	}
+	next.Inherited, next.Ports = service.Inherited, recordedPorts(service, live, w)
+	next.Certificates = w.HasCertificates.Has(service.Key) || next.Certificates && !active
+	// In these two cases the old record must stay. It shows that there was a balancer, or that no Service ever got it.
+	if !live.Exists() && len(s.Active) == 0 || live.Group.Abandoned {
+		return next
+	}
+	b := w.Owned
+	b.ID, b.Origin, b.Token, b.Undo = live.Balancer.ID, live.Group.Origin, live.Token, live.Record.Undo
+	b.Labels, b.ReverseDNS, b.FormerLabels = sortedSet(b.Labels), sortedSet(b.ReverseDNS), sortedSet(b.FormerLabels)
+	next.Balancer = b
+	return next
+}
+
+// recordedPorts returns a Service's wanted ports, and its live ones that do not pass to another Service.
+func recordedPorts(service *spec.Service, live *observe.State, w *Wanted) (ports []int) {
+	ofOthers := sets.New[int]()
+	for key, listeners := range w.Listeners {
+		for _, listener := range listeners {
+			if key == service.Key {
+				ports = append(ports, listener.Occupies()...)
+			} else {
+				ofOthers.Insert(listener.Port)
+			}
+		}
+	}
+	for _, listener := range live.Balancer.Listeners {
+		if live.OwnsListener(service.Member, listener) && !ofOthers.Has(listener.Port) {
+			ports = append(ports, listener.Port)
+		}
+	}
+	return sortedSet(ports)
+}
+
+func sortedSet[T cmp.Ordered](items []T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(items)))
+}

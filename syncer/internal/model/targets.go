@@ -1,0 +1,133 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// targets are the wanted targets, before the type's limit is applied.
+type targets struct {
+	Findings
+	// kept has the targets that are not ours to change.
+	kept       hetzner.Balancer
+	candidates [rankCount][]candidate
+	// notConsidered holds, by Service, runs of Nodes that no type has room for.
+	notConsidered map[string][][]*topology.Node
+	// fallback replaces the candidates when no selected Node can be a target.
+	fallback []hetzner.Target
+	label    serverLabel
+	grace    gracePeriods
+}
+
+// count returns how many machines the balancer would have without a limit.
+func (t *targets) count() int {
+	machines := t.kept.Reach()
+	for _, candidates := range t.candidates[:refusedBefore] {
+		machines += len(candidates)
+	}
+	return machines
+}
+
+func chooseTargets(s *spec.Spec, live *observe.State, nodes selection, owners targetOwners, place placement, network network) *targets {
+	t := &targets{kept: hetzner.Balancer{Targets: owners.foreign, Matches: live.Balancer.Matches}, notConsidered: map[string][][]*topology.Node{}}
+	if !slices.ContainsFunc(s.Active, (*spec.Service).ManagesTargets) {
+		t.kept.Targets, t.label.formerKeys = live.Balancer.Targets, live.ServerLabels.KeysInUse
+		return t
+	}
+	t.label = chooseServerLabel(s, live, network.privateTargets)
+	r := &ranking{
+		active: s.Active, live: live, covered: coveredByForeignTargets(owners.foreign, live),
+		via: route{zone: place.networkZone(), networkID: network.attachment.Network, public: network.public, private: network.privateTargets, label: t.label.selector.Selector},
+	}
+	for _, service := range s.Active {
+		skipped := newSkippedNodes(service, nodes.explain)
+		t.notConsidered[service.Key] = r.addNodes(nodes.byService[service.Key], skipped)
+		t.add(skipped.findings(r.anyUsable))
+	}
+	if t.candidates = r.candidates; !r.anyUsable {
+		t.fallback = fallbackTargets(owners.ours, live, &t.grace)
+	}
+	return t
+}
+
+// coveredByForeignTargets returns the machines that already get traffic through somebody else's target.
+func coveredByForeignTargets(foreign []hetzner.Target, live *observe.State) sets.Set[hetzner.Target] {
+	covered := sets.New[hetzner.Target]()
+	for _, target := range foreign {
+		covered.Insert(target.Machine())
+		for _, server := range live.Balancer.Matches[target.Selector] {
+			// If we have a target for the server too, it stays: removing it would gain nothing.
+			if _, isLive := live.TargetOfMachine(hetzner.Target{Server: server}); !isLive {
+				covered.Insert(hetzner.Target{Server: server})
+			}
+		}
+	}
+	return covered
+}
+
+// fallbackTargets keeps our live targets while their Nodes exist. When all Nodes
+// are gone it keeps them a little longer, because replacements may be about to join.
+func fallbackTargets(ours []hetzner.Target, live *observe.State, grace *gracePeriods) (kept []hetzner.Target) {
+	for _, node := range live.Nodes.All {
+		if target, ok := live.TargetOf(node); ok && slices.Contains(ours, target) && !slices.Contains(kept, target) {
+			kept = append(kept, target)
+		}
+	}
+	if len(kept) == 0 && len(ours) > 0 && grace.within("last targets", live.Timings.TargetGrace, live) {
+		return ours
+	}
+	return kept
+}
+
+// fittingTargets are the targets that the type has room for.
+type fittingTargets struct {
+	Findings
+	all, ours []hetzner.Target
+	nodeOf    map[hetzner.Target]string
+}
+
+func fitTargets(wanted *targets, size size, s *spec.Spec, nodes selection) fittingTargets {
+	result := fittingTargets{ours: wanted.fallback, nodeOf: map[hetzner.Target]string{}}
+	room := max(size.balancerType.MaxTargets-wanted.kept.Reach(), 0)
+	var surplus []*topology.Node
+	for _, c := range slices.Concat(wanted.candidates[:]...) {
+		if len(result.ours) < room {
+			result.ours, result.nodeOf[c.target.Machine()] = append(result.ours, c.target), c.node.Name
+		} else {
+			surplus = append(surplus, c.node)
+		}
+	}
+	result.all = slices.Concat(wanted.kept.Targets, wanted.label.selectorsFor(result.ours), result.ours)
+	if len(surplus) > 0 {
+		result.Findings = reportSurplus(surplus, wanted, size, s, nodes)
+	}
+	return result
+}
+
+func reportSurplus(surplus []*topology.Node, wanted *targets, size size, s *spec.Spec, nodes selection) (found Findings) {
+	t := size.balancerType
+	why := cause{problem.TooManyTargets, fmt.Sprintf("an %s takes %d targets", t.Name, t.MaxTargets), size.growthRemedy(0, wanted.count()) + "narrow " + annotation.NodeSelector.Name()}
+	slices.SortFunc(surplus, topology.CompareNodes)
+	for _, service := range s.Active {
+		skipped := newSkippedNodes(service, nodes.explain)
+		for _, node := range surplus {
+			if _, selected := slices.BinarySearchFunc(nodes.byService[service.Key], node, topology.CompareNodes); selected {
+				skipped.add(why, node)
+			}
+		}
+		for _, run := range wanted.notConsidered[service.Key] {
+			skipped.add(why, run...)
+		}
+		found.add(skipped.findings(false))
+	}
+	return found
+}

@@ -1,0 +1,157 @@
+package observe
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
+)
+
+// Catalog answers lookups from what is already known of the project, and notes
+// how new each listing has to be for the answers to hold. The reconcile then
+// reads what is missing and runs the stages again. So a listing that no stage
+// uses costs no request.
+type Catalog struct {
+	project       *hetzner.Snapshot
+	timings       timing.Timings
+	now, editedAt time.Time
+
+	needs     hetzner.Needs
+	requeueAt time.Time
+}
+
+// Needs returns what the lookups so far have to be based on.
+func (c *Catalog) Needs() hetzner.Needs { return c.needs }
+
+// RequeueAt returns when something that the lookups wait for should be read again, or zero.
+func (c *Catalog) RequeueAt() time.Time { return c.requeueAt }
+
+// Balancers returns all balancers of the project, as of the last audit.
+func (c *Catalog) Balancers() []*hetzner.Balancer { return c.project.Balancers.Items }
+
+// Balancer returns nil if the project has no balancer with this ID.
+func (c *Catalog) Balancer(id int64) *hetzner.Balancer { return c.project.Balancer(id) }
+
+// Servers returns the servers from a listing of any age.
+func (c *Catalog) Servers() hetzner.Servers { return c.serversSince(hetzner.AnyTime) }
+
+// ServersFor returns a listing that is newer than a Node. An older one could
+// lack its server, or show an earlier server with the same name.
+func (c *Catalog) ServersFor(node *topology.Node) hetzner.Servers { return c.serversSince(node.Seen) }
+
+func (c *Catalog) serversSince(notBefore time.Time) hetzner.Servers {
+	require(&c.needs.Servers, notBefore)
+	return c.project.Servers.Items
+}
+
+// Network finds a network by its name or ID.
+func (c *Catalog) Network(reference string) (hetzner.Network, bool) {
+	require(&c.needs.Networks, c.now.Add(-c.timings.ListingMaxAge))
+	network, ok := findByNameOrID(c.project.Networks.Items, reference, func(n hetzner.Network) (int64, string) { return n.ID, n.Name })
+	if !ok {
+		c.RecheckNetworks()
+	}
+	return network, ok
+}
+
+// Certificates returns all certificates of the project.
+func (c *Catalog) Certificates() []hetzner.Certificate { return c.CertificatesSince(time.Time{}) }
+
+// CertificatesSince returns a listing that is newer than an event.
+func (c *Catalog) CertificatesSince(event time.Time) []hetzner.Certificate {
+	require(&c.needs.Certificates, timing.Latest(event, c.now.Add(-c.timings.ListingMaxAge)))
+	return c.project.Certificates.Items
+}
+
+// Certificate finds a certificate by its name or ID.
+func (c *Catalog) Certificate(reference string) (hetzner.Certificate, bool) {
+	certificate, ok := findByNameOrID(c.Certificates(), reference, func(c hetzner.Certificate) (int64, string) { return c.ID, c.Name })
+	if !ok {
+		c.RecheckCertificates()
+	}
+	return certificate, ok
+}
+
+// AwaitCertificate has the certificates read again until a pending one is issued.
+func (c *Catalog) AwaitCertificate(pending hetzner.Certificate) {
+	c.poll(&c.needs.Certificates, pending.Created)
+}
+
+// PrimaryIP returns nil if the project has no Primary IP with this address.
+func (c *Catalog) PrimaryIP(address string) *hetzner.PrimaryIP {
+	c.needs.Address, c.needs.PrimaryIP = address, c.recent()
+	return c.project.PrimaryIPs[address].Items
+}
+
+// RecheckServers asks for a recent listing. Call it before you report a
+// problem, or interrupt traffic, because of what the servers show.
+func (c *Catalog) RecheckServers() { require(&c.needs.Servers, c.recent()) }
+
+// RecheckNetworks is RecheckServers for networks.
+func (c *Catalog) RecheckNetworks() { require(&c.needs.Networks, c.recent()) }
+
+// RecheckCertificates is RecheckServers for certificates.
+func (c *Catalog) RecheckCertificates() { require(&c.needs.Certificates, c.recent()) }
+
+// recent is never before the last edit. The longer ago that was, the older a listing may be.
+func (c *Catalog) recent() time.Time {
+	maxAge := min(max(c.now.Sub(c.editedAt)/4, c.timings.MinRecheck), c.timings.MaxRecheck)
+	return timing.Latest(c.now.Add(-maxAge), c.editedAt)
+}
+
+// poll has a listing read again and again, with pauses that grow with the time since began.
+func (c *Catalog) poll(listing *time.Time, began time.Time) {
+	pause := min(max(c.now.Sub(began)/4, timing.MinPoll), c.timings.MaxPoll)
+	require(listing, c.now.Add(-pause*3/4))
+	c.requeue(c.now.Add(pause))
+}
+
+func (c *Catalog) rereadBalancer() {
+	require(&c.needs.Balancer, c.now.Add(-timing.StaleReread))
+	c.requeue(c.now.Add(timing.StaleRequeue))
+}
+
+// confirmAbsence reports whether a group certainly has no balancer. recordedID
+// is 0 if its records name none.
+func (c *Catalog) confirmAbsence(recordedID int64, createVisibleAt time.Time) bool {
+	if c.now.Before(createVisibleAt) {
+		c.requeue(createVisibleAt)
+		return false
+	}
+	require(&c.needs.Balancers, createVisibleAt)
+	if recordedID == 0 {
+		return true
+	}
+	// A paged listing can miss a balancer. Only a read by ID proves that it is deleted.
+	c.needs.BalancerID, c.needs.Balancer = recordedID, hetzner.AnyTime
+	deleted := slices.Contains(c.project.Gone, recordedID)
+	if !deleted {
+		c.requeue(c.now.Add(timing.ShortRequeue))
+	}
+	return deleted
+}
+
+func (c *Catalog) requeue(at time.Time) { c.requeueAt = timing.Earliest(c.requeueAt, at) }
+
+func require(listing *time.Time, notBefore time.Time) {
+	if notBefore.After(*listing) {
+		*listing = notBefore
+	}
+}
+
+// findByNameOrID prefers an ID, as Hetzner's own tools do.
+func findByNameOrID[T any](items []T, reference string, identify func(T) (int64, string)) (found T, ok bool) {
+	for _, item := range items {
+		id, name := identify(item)
+		if strconv.FormatInt(id, 10) == reference {
+			return item, true
+		}
+		if name == reference {
+			found, ok = item, true
+		}
+	}
+	return found, ok
+}

@@ -1,0 +1,131 @@
+// Package observe is the stage that describes what exists: the live balancer
+// and its phase, the Nodes and pods, and a catalog of the rest of the project.
+package observe
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/problems"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+)
+
+// Input is what Build reads.
+type Input struct {
+	Resolver ownership.Resolver
+	Group    ownership.Group
+	Nodes    *topology.Nodes
+	// Pods holds each Service's pods by its key.
+	Pods    map[string]topology.Pods
+	History History
+	Now     time.Time
+}
+
+// History is what earlier reconciles found out. A restart loses it, which costs only a request or a wait.
+type History struct {
+	// EditedAt is when a Service of the group was last edited.
+	EditedAt time.Time
+	// CreateVisibleAt is when a listing will show the result of a create whose outcome is unknown.
+	CreateVisibleAt time.Time
+	// Refused holds the machines that Hetzner did not accept as targets.
+	Refused map[hetzner.Target]bool
+	// GraceStarts holds the start of each grace period that is running.
+	GraceStarts map[string]time.Time
+}
+
+// State is what exists for one group of Services. Later stages do not modify it.
+type State struct {
+	Phase Phase
+	Group ownership.Group
+	// Balancer has ID 0 if there is none. Its targets include one for each server that has its label.
+	Balancer hetzner.Balancer
+	// Record is what the Services' records say about the balancer.
+	Record record.Balancer
+	// FromOtherCluster means that the balancer is about to be taken over from another cluster.
+	FromOtherCluster bool
+	ServerLabels     ServerLabels
+
+	Nodes   *topology.Nodes
+	Pods    map[string]topology.Pods
+	History History
+	Catalog *Catalog
+
+	Config  *config.Config
+	Timings timing.Timings
+	Now     time.Time
+	// Token is the digest of the token in use.
+	Token    string
+	Problems problems.List
+
+	byMachine    map[hetzner.Target]hetzner.Target
+	hasIPTargets bool
+}
+
+// Build describes the state of in.Group. What it lacks of Hetzner, it notes in the catalog.
+func Build(in Input) *State {
+	s := &State{
+		Group: in.Group, Balancer: hetzner.Balancer{Public: true}, Record: sharedRecord(in.Group), FromOtherCluster: in.Resolver.FromOtherCluster(in.Group),
+		Nodes: in.Nodes, Pods: in.Pods, History: in.History, Now: in.Now,
+		Config: in.Resolver.Config, Timings: timing.For(in.Resolver.Config.ResyncInterval), Token: in.Resolver.Project.Token,
+	}
+	s.Catalog = &Catalog{project: in.Resolver.Project, timings: s.Timings, now: in.Now, editedAt: in.History.EditedAt}
+	if in.Group.Balancer != nil {
+		s.Balancer = *in.Group.Balancer
+	}
+	if in.Group.Refusal == nil {
+		s.ServerLabels, s.Balancer.Targets = findServerLabels(s.Balancer, in.Group.Members, s.Config.ClusterID, s.Catalog)
+	}
+	s.byMachine = make(map[hetzner.Target]hetzner.Target, len(s.Balancer.Targets))
+	for _, target := range s.Balancer.Targets {
+		s.byMachine[target.Machine()] = target
+		s.hasIPTargets = s.hasIPTargets || target.IP != ""
+	}
+	s.Phase, s.Problems = findPhase(in, s.Record, s.Catalog)
+	return s
+}
+
+// sharedRecord takes the oldest record that names a balancer, or else the oldest record.
+func sharedRecord(group ownership.Group) (shared record.Balancer) {
+	for _, member := range slices.Backward(group.Members) {
+		if member.Recorded() && (member.Record.Balancer.ID != 0 || shared.ID == 0) {
+			shared = member.Record.Balancer
+		}
+	}
+	return shared
+}
+
+// Exists reports whether the group has a balancer.
+func (s *State) Exists() bool { return s.Group.Balancer != nil }
+
+// Adopted reports whether somebody else created the balancer.
+func (s *State) Adopted() bool { return s.Group.Origin == record.Adopted }
+
+// OwnsListener reports whether a live listener belongs to a Service.
+func (s *State) OwnsListener(m ownership.Member, listener hetzner.Listener) bool {
+	switch {
+	case slices.Contains(m.Record.Ports, listener.Port) && (m.Record.Balancer.ID == s.Balancer.ID || !s.Adopted()):
+		return true
+	case !m.TakenOver:
+		return false
+	case ownership.LeadsTo(listener, m.Service):
+		return true
+	}
+	// The node port can differ, in another cluster or after an edit. Then the listen port decides.
+	return (s.FromOtherCluster || !s.Adopted() && len(s.Group.Members) == 1) &&
+		slices.ContainsFunc(m.Service.Spec.Ports, func(p corev1.ServicePort) bool { return int(p.Port) == listener.Port })
+}
+
+// OwnListener returns a Service's live listener on a port, or the zero Listener.
+func (s *State) OwnListener(m ownership.Member, port int32) hetzner.Listener {
+	if listener, ok := s.Balancer.Listener(int(port)); ok && s.OwnsListener(m, listener) {
+		return listener
+	}
+	return hetzner.Listener{}
+}

@@ -1,0 +1,106 @@
+package observe
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+)
+
+// In label mode a balancer has one label selector target, and its servers get
+// that label. The key is the balancer's own, and the value is the cluster's ID.
+// Private targets use another key, so that both selectors can exist while one
+// replaces the other.
+const (
+	ServerLabelPrefix = ownership.LabelPrefix + "lb-"
+	privateSuffix     = "-private"
+)
+
+// ServerLabels describes the labels that make servers targets of one balancer.
+type ServerLabels struct {
+	// KeysInUse are the keys that a live selector or a server still has.
+	KeysInUse []string
+	// Pending are the selectors whose label is being written to a server.
+	Pending []hetzner.Target
+}
+
+// PendingExcept reports whether the label of any other selector is being written to a server.
+func (l ServerLabels) PendingExcept(wanted hetzner.Target) bool {
+	return slices.ContainsFunc(l.Pending, func(selector hetzner.Target) bool { return selector != wanted })
+}
+
+// IsOurSelector reports whether a target is a label selector of label mode.
+func IsOurSelector(target hetzner.Target) bool {
+	return strings.HasPrefix(target.Selector, ServerLabelPrefix)
+}
+
+// LabelKeyOf returns the label key of one of our selectors, or "" for any other target.
+func LabelKeyOf(target hetzner.Target) string {
+	if !IsOurSelector(target) {
+		return ""
+	}
+	key, _, _ := strings.Cut(target.Selector, "=")
+	return strings.TrimSuffix(key, privateSuffix)
+}
+
+// Selector returns the selector target for a label key.
+func Selector(key, clusterID string, private bool) hetzner.Target {
+	if private {
+		key += privateSuffix
+	}
+	return hetzner.Target{Selector: key + "=" + clusterID, Private: private}
+}
+
+// MayUseLabelKey is false for a key that only another balancer selects by.
+func (c *Catalog) MayUseLabelKey(own *hetzner.Balancer, key string) bool {
+	selectsByKey := func(b *hetzner.Balancer) bool {
+		return slices.ContainsFunc(b.Targets, func(t hetzner.Target) bool { return LabelKeyOf(t) == key })
+	}
+	return selectsByKey(own) || !slices.ContainsFunc(c.Balancers(), selectsByKey)
+}
+
+// findServerLabels also returns the balancer's targets, with one more for each server that has one of its labels.
+func findServerLabels(b hetzner.Balancer, members []ownership.Member, clusterID string, catalog *Catalog) (found ServerLabels, targets []hetzner.Target) {
+	selectors := knownSelectors(b, members, clusterID, catalog)
+	if len(selectors) == 0 {
+		return found, b.Targets
+	}
+	targets = slices.Clone(b.Targets)
+	for _, selector := range selectors {
+		var labelled []int64
+		for _, server := range catalog.Servers().All {
+			if server.Carries(selector.Selector) {
+				labelled = append(labelled, server.ID)
+				targets = append(targets, hetzner.Target{Server: server.ID, Private: selector.Private, Via: selector.Selector})
+			}
+		}
+		// The audit shows which servers a selector matches. List the servers again only if that differs.
+		isLive, matches := slices.Contains(b.Targets, selector), slices.Sorted(slices.Values(b.Matches[selector.Selector]))
+		if isLive && !slices.Equal(matches, labelled) {
+			catalog.serversSince(b.ReadAt)
+		}
+		if isLive || len(labelled) > 0 {
+			found.KeysInUse = append(found.KeysInUse, LabelKeyOf(selector))
+		}
+		if catalog.project.ComingLabels[selector.Selector] {
+			found.Pending = append(found.Pending, selector)
+		}
+	}
+	slices.SortFunc(targets, hetzner.CompareTargets)
+	return found, targets
+}
+
+// knownSelectors returns our live selectors, and those of every key in a record.
+func knownSelectors(b hetzner.Balancer, members []ownership.Member, clusterID string, catalog *Catalog) []hetzner.Target {
+	selectors := slices.DeleteFunc(slices.Clone(b.Targets), func(t hetzner.Target) bool { return !IsOurSelector(t) })
+	for _, m := range members {
+		for _, key := range m.Record.Balancer.LabelKeys() {
+			if catalog.MayUseLabelKey(&b, key) {
+				selectors = append(selectors, Selector(key, clusterID, false), Selector(key, clusterID, true))
+			}
+		}
+	}
+	slices.SortFunc(selectors, hetzner.CompareTargets)
+	return slices.Compact(selectors)
+}

@@ -1,0 +1,120 @@
+// Package spec is the stage that turns annotations, inherited values and
+// defaults into typed settings.
+package spec
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/problems"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// Spec is what the Services on one balancer ask for. Later stages do not modify it.
+type Spec struct {
+	// Balancer holds the settings that all Services on the balancer have in common.
+	Balancer config.Settings
+	// Services are in the order of the group's members. Active holds those that are served.
+	Services, Active []*Service
+	// Paused means that no write to the balancer is allowed.
+	Paused bool
+	// Problems are those of the settings, and PauseProblems say what paused the balancer.
+	Problems, PauseProblems problems.List
+}
+
+// Service is what one Service asks for.
+type Service struct {
+	ownership.Member
+	// Stated are its own annotations.
+	Stated   config.Layer
+	Settings config.Settings
+	// Ports is empty unless the Service is active.
+	Ports []Port
+	// Inherited maps "key" or "port/key" to a value that the Service does not state.
+	Inherited map[string]string
+}
+
+// Port is a port of a Service with its listener settings.
+type Port struct {
+	corev1.ServicePort
+	Settings config.Settings
+	// Problems are those of the port's entry in the annotation "ports".
+	Problems []problem.Problem
+
+	stated config.Layer
+}
+
+// ManagesTargets is also false for an invalid value, which may be a mistyped "none".
+func (s *Service) ManagesTargets() bool {
+	return s.Settings.Targets.Or(config.TargetNone) != config.TargetNone
+}
+
+// Build reads the settings of a group. It needs the live balancer because a
+// Service that is taken over inherits the live values.
+func Build(live *observe.State) *Spec {
+	if !live.Phase.Managed() {
+		s := &Spec{}
+		for _, m := range live.Group.Members {
+			s.Services = append(s.Services, &Service{Member: m})
+		}
+		return s
+	}
+	annotations, unknown := readAnnotations(live.Group.Members)
+	inherited := inheritedValues(live.Group.Members, annotations)
+	s := merge(live, annotations, inherited)
+	if slices.ContainsFunc(s.Active, func(service *Service) bool { return service.TakenOver }) {
+		s = merge(live, annotations, withLiveValues(s, live))
+	}
+	notices := pruneInherited(s)
+	s.Problems = slices.Concat(unknown, s.Problems, notices)
+	s.PauseProblems = findPauses(s.Services, &live.Balancer)
+	s.Paused = len(s.PauseProblems) > 0
+	return s
+}
+
+func readAnnotations(members []ownership.Member) (layers []config.Layer, unknown problems.List) {
+	layers = make([]config.Layer, len(members))
+	for i, m := range members {
+		if m.Service != nil {
+			var mistakes []config.Mistake
+			layers[i], mistakes = config.ReadAnnotations(m.Service.Annotations)
+			unknown.Add(m.Key, asProblems(problem.UnknownAnnotation, mistakes)...)
+		}
+	}
+	return layers, unknown
+}
+
+// findPauses reports each annotation or label that stops all writes.
+func findPauses(services []*Service, b *hetzner.Balancer) (found problems.List) {
+	add := func(cause, command string) {
+		found.AddForAll(problem.Problem{Reason: problem.Paused, Message: "the balancer is left as it is, because " + cause, Remedy: "to go on, run: " + command})
+	}
+	label, _ := annotation.Paused.Read(b.Labels) // the label has the annotation's name
+	if label.Paused.Or(true) {
+		add("it has the label "+ownership.LabelPaused, fmt.Sprintf("hcloud load-balancer remove-label %d %s", b.ID, ownership.LabelPaused))
+	}
+	for _, s := range services {
+		// If the annotation does not parse, block a deletion but keep applying updates.
+		if s.Settings.Paused.Or(s.Role == ownership.Leaving) && !s.ShutOut {
+			add("Service "+s.Key+" is paused", fmt.Sprintf("kubectl -n %s annotate service %s %s-", s.Namespace(), s.Service.Name, annotation.Paused.Name()))
+		}
+	}
+	return found
+}
+
+// maxMistakes limits what one Service with many bad annotations can write to the log.
+const maxMistakes = 20
+
+func asProblems(reason problem.Reason, mistakes []config.Mistake) (found []problem.Problem) {
+	for _, mistake := range mistakes[:min(len(mistakes), maxMistakes)] {
+		found = append(found, problem.Problem{Reason: reason, Subject: mistake.Name, Message: mistake.Message, Remedy: mistake.Remedy})
+	}
+	return found
+}

@@ -1,0 +1,165 @@
+package spec
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+)
+
+// listenerFields read an annotation's value from a listener. A field comes after those that its default depends on.
+var listenerFields = []struct {
+	key  config.Key
+	read func(hetzner.Listener) string
+}{
+	{annotation.Protocol, func(l hetzner.Listener) string { return l.Protocol }},
+	{annotation.UsesProxyProtocol, func(l hetzner.Listener) string { return strconv.FormatBool(l.Proxy) }},
+	{annotation.HTTPStickySessions, func(l hetzner.Listener) string { return strconv.FormatBool(l.HTTP.Sticky) }},
+	{annotation.HTTPCookieName, func(l hetzner.Listener) string { return l.HTTP.CookieName }},
+	{annotation.HTTPCookieLifetime, func(l hetzner.Listener) string { return strconv.Itoa(l.HTTP.CookieLifetime) }},
+	{annotation.HTTPTimeoutIdle, func(l hetzner.Listener) string { return strconv.Itoa(l.HTTP.IdleTimeout) }},
+	{annotation.HTTPRedirectHTTP, func(l hetzner.Listener) string { return strconv.FormatBool(l.HTTP.Redirect) }},
+	{annotation.HealthCheckProtocol, func(l hetzner.Listener) string { return l.Check.Protocol }},
+	{annotation.HealthCheckPort, func(l hetzner.Listener) string {
+		if l.Check.Port == l.Destination {
+			return ""
+		}
+		return strconv.Itoa(l.Check.Port)
+	}},
+	{annotation.HealthCheckInterval, func(l hetzner.Listener) string { return strconv.Itoa(l.Check.Interval) }},
+	{annotation.HealthCheckTimeout, func(l hetzner.Listener) string { return strconv.Itoa(l.Check.Timeout) }},
+	{annotation.HealthCheckRetries, func(l hetzner.Listener) string { return strconv.Itoa(l.Check.Retries) }},
+	{annotation.HealthCheckHTTPDomain, func(l hetzner.Listener) string { return l.Check.HTTP.Domain }},
+	{annotation.HealthCheckHTTPPath, func(l hetzner.Listener) string { return l.Check.HTTP.Path }},
+	{annotation.HealthCheckHTTPValidateCertificate, func(l hetzner.Listener) string { return strconv.FormatBool(l.Check.HTTP.TLS) }},
+	{annotation.HTTPStatusCodes, func(l hetzner.Listener) string { return strings.Join(l.Check.HTTP.StatusCodes, ",") }},
+}
+
+// withLiveValues returns each Service's inherited values. For a Service that
+// is being taken over it adds the live values that our defaults would change.
+func withLiveValues(s *Spec, live *observe.State) (inherited []map[string]string) {
+	for _, service := range s.Services {
+		values := maps.Clone(service.Inherited)
+		if service.Role == ownership.Active && service.TakenOver {
+			maps.Copy(values, liveListenerValues(service, live))
+			maps.Copy(values, liveStatusValues(service, &live.Balancer))
+		}
+		inherited = append(inherited, values)
+	}
+	if live.Record.ID != live.Balancer.ID {
+		maps.Copy(inherited[0], liveBalancerValues(s.Balancer, live))
+	}
+	return inherited
+}
+
+// values are inherited values by name, as a record stores them.
+type values map[string]string
+
+func (v values) setFlag(key config.Key, setting config.Setting[bool], live bool) {
+	if !setting.Stated() && setting.Value != live {
+		v[string(key)] = strconv.FormatBool(live)
+	}
+}
+
+func liveListenerValues(service *Service, live *observe.State) values {
+	byPort := map[int32]map[config.Key]string{}
+	for _, port := range service.Ports {
+		if listener := live.OwnListener(service.Member, port.Port); listener.Port != 0 && port.Protocol == corev1.ProtocolTCP {
+			byPort[port.Port] = unstatedDifferences(service.Service, port, listener)
+		}
+	}
+	// A value that all listeners have is stored for the Service, so that new listeners get it too.
+	found := values{}
+	for port, differences := range byPort {
+		for key, text := range differences {
+			name := string(key)
+			for _, other := range byPort {
+				if theirs, ok := other[key]; !ok || theirs != text {
+					name = fmt.Sprintf("%d/%s", port, key)
+				}
+			}
+			found[name] = text
+		}
+	}
+	return found
+}
+
+// unstatedDifferences returns the settings that must be added to the stated ones to get the live listener.
+func unstatedDifferences(service *corev1.Service, port Port, live hetzner.Listener) map[config.Key]string {
+	found := map[config.Key]string{}
+	// The check's protocol and port depend on each other, so the fields are compared twice.
+	for _, field := range slices.Repeat(listenerFields, 2) {
+		if _, stated := port.stated.Find(field.key); !stated && field.read(port.Listener(service, live)) != field.read(live) {
+			found[field.key] = field.read(live)
+			port.Settings, _ = port.Settings.With(config.Layer{{Key: field.key, Text: field.read(live)}}, config.Inherited)
+		}
+	}
+	if ids := live.HTTP.Certificates; len(ids) > 0 && !port.Settings.Certificates.Stated() && port.Settings.CertificateType.Value != config.Managed {
+		found[annotation.HTTPCertificates] = strings.ReplaceAll(strings.Trim(fmt.Sprint(ids), "[]"), " ", ",")
+	}
+	return found
+}
+
+// liveStatusValues keeps the addresses out of the status that the earlier controller left out.
+func liveStatusValues(service *Service, b *hetzner.Balancer) values {
+	published := func(ip string) bool {
+		return slices.ContainsFunc(service.Service.Status.LoadBalancer.Ingress, func(i corev1.LoadBalancerIngress) bool { return i.IP == ip })
+	}
+	found := values{}
+	if b.Public && b.IPv4.IP != "" && published(b.IPv4.IP) {
+		found.setFlag(annotation.IPv6Disabled, service.Settings.HideIPv6, !published(b.IPv6.IP))
+		if b.Attachment.IP != "" {
+			found.setFlag(annotation.DisablePrivateIngress, service.Settings.HidePrivateIP, !published(b.Attachment.IP))
+		}
+	}
+	return found
+}
+
+func liveBalancerValues(s config.Settings, live *observe.State) values {
+	found, b := values{}, &live.Balancer
+	if private, known := live.UsesPrivateTargets(); known && b.Public {
+		found.setFlag(annotation.UsePrivateIP, s.PrivateTargets, private)
+	}
+	if live.Adopted() {
+		return found // on an adopted balancer, settings that are not stated are not applied
+	}
+	found.setFlag(annotation.DisablePublicNetwork, s.DisablePublic, !b.Public)
+	if !s.Algorithm.Stated() && s.Algorithm.Value != b.Algorithm {
+		found[string(annotation.AlgorithmType)] = b.Algorithm
+	}
+	if s.Type.Source == config.Variable && s.Type.Value != b.Type.Name {
+		found[string(annotation.Type)] = b.Type.Name
+	}
+	if !s.Network.Stated() {
+		maps.Copy(found, liveNetworkValue(s.Network.Value, live))
+	}
+	if ip, err := netip.ParseAddr(b.Attachment.IP); err == nil && s.PrivateRange.Source == config.Variable && !s.PrivateRange.Value.Contains(ip) {
+		found[string(annotation.PrivateSubnetIPRange)] = ""
+	}
+	return found
+}
+
+func liveNetworkValue(defaultNetwork string, live *observe.State) values {
+	attached := live.Balancer.Attachment.Network
+	switch {
+	case attached == 0 && defaultNetwork == "":
+		return nil
+	case attached == 0:
+		return values{string(annotation.Network): ""}
+	case defaultNetwork != "":
+		if network, _ := live.Catalog.Network(defaultNetwork); network.ID == attached {
+			return nil
+		}
+	}
+	return values{string(annotation.Network): strconv.FormatInt(attached, 10)}
+}

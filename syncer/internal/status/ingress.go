@@ -1,0 +1,60 @@
+package status
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// ingress returns the addresses to publish, or nil to keep the published ones.
+func ingress(service *spec.Service, b *hetzner.Balancer, listeners []hetzner.Listener, ports []corev1.PortStatus) []corev1.LoadBalancerIngress {
+	s := &service.Settings
+	if invalid := s.Hostname.Invalid || s.HideIPv6.Invalid || s.HidePrivateIP.Invalid; invalid && len(service.Service.Status.LoadBalancer.Ingress) > 0 {
+		return nil
+	}
+	if s.Hostname.Value != "" {
+		return []corev1.LoadBalancerIngress{{Hostname: s.Hostname.Value, Ports: ports}}
+	}
+	// With VIP, kube-proxy sends traffic from pods straight to the backend. It would then lack the PROXY header, or still be encrypted.
+	mode := corev1.LoadBalancerIPModeVIP
+	if slices.ContainsFunc(listeners, func(l hetzner.Listener) bool { return l.Proxy || l.Protocol == "https" }) {
+		mode = corev1.LoadBalancerIPModeProxy
+	}
+	entries := []corev1.LoadBalancerIngress{}
+	add := func(ip string, shown bool) {
+		if shown && ip != "" {
+			entries = append(entries, corev1.LoadBalancerIngress{IP: ip, IPMode: &mode, Ports: ports})
+		}
+	}
+	add(b.IPv4.IP, b.Public)
+	add(b.IPv6.IP, b.Public && !s.HideIPv6.Value)
+	add(b.Attachment.IP, !s.HidePrivateIP.Value)
+	return entries
+}
+
+// portStatuses is nil while every port is served, as it is under HCCM.
+func portStatuses(service *spec.Service, portErrors []model.PortError) (statuses []corev1.PortStatus) {
+	reasons := map[corev1.ServicePort]problem.Reason{}
+	for _, e := range portErrors {
+		if e.ServiceKey == service.Key {
+			reasons[e.Port] = e.Reason
+		}
+	}
+	if len(reasons) == 0 {
+		return nil
+	}
+	for _, port := range service.Service.Spec.Ports {
+		entry := corev1.PortStatus{Port: port.Port, Protocol: port.Protocol}
+		if reason, failed := reasons[port]; failed {
+			entry.Error = new(ownership.LabelPrefix + string(reason))
+		}
+		statuses = append(statuses, entry)
+	}
+	return statuses
+}

@@ -1,0 +1,136 @@
+// Package status is the stage that describes the balancer to each of its
+// Services: addresses, readiness and problems.
+package status
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// Input is the result of the earlier stages.
+type Input struct {
+	Spec   *spec.Spec
+	Live   *observe.State
+	Wanted *model.Wanted
+	Plan   diff.Plan
+
+	Attempts schedule.Attempts
+	// StoresRecords means that the records are stored before the status is written.
+	StoresRecords bool
+}
+
+// Service is the status of one Service.
+type Service struct {
+	// Ingress is nil to leave the published addresses as they are.
+	Ingress []corev1.LoadBalancerIngress
+	// Serving means that the balancer has a listener for the Service, and a target.
+	Serving  bool
+	Problems []problem.Problem
+	// OnDelete says what deleting the Service does.
+	OnDelete string
+}
+
+// Build returns the statuses in the order of the Services.
+func Build(in Input) []Service {
+	found := slices.Concat(in.Live.Problems, in.Spec.Problems, in.Wanted.Problems, in.Spec.PauseProblems)
+	ofSteps := stepProblems(in.Plan, in.Attempts, in.Wanted.NodeOf)
+	all := make([]Service, len(in.Spec.Services))
+	for i, service := range in.Spec.Services {
+		s := Service{Problems: found.For(service.Key), OnDelete: describeDeletion(service, in)}
+		switch {
+		case service.Role != ownership.Active:
+		case in.Live.Phase == observe.Refused:
+			s.Problems = append(s.Problems, *in.Live.Group.Refusal)
+		case in.Live.Phase.Managed():
+			s = s.withBalancer(service, in)
+		}
+		s.Problems = append(s.Problems, ofSteps...)
+		all[i] = s
+	}
+	return all
+}
+
+// withBalancer adds what the live balancer does for an active Service.
+func (s Service) withBalancer(service *spec.Service, in Input) Service {
+	live, b := in.Live, &in.Live.Balancer
+	explainedByNodes := slices.ContainsFunc(s.Problems, func(p problem.Problem) bool { return p.Node != "" })
+	if !hasTargets(&in.Wanted.Balancer) && !explainedByNodes {
+		s.Problems = append(s.Problems, noTargets(service))
+	}
+	if !live.Exists() && live.Group.Missing != 0 {
+		s.Ingress = []corev1.LoadBalancerIngress{} // the old address is no longer ours
+	}
+	// An address is published only after the record names its balancer.
+	if !live.Exists() || !b.HasAddress() || service.Record.AwaitsCreation() && !in.StoresRecords {
+		return s
+	}
+	listeners := slices.DeleteFunc(slices.Clone(b.Listeners), func(l hetzner.Listener) bool {
+		return !live.OwnsListener(service.Member, l) && !ownership.LeadsTo(l, service.Service)
+	})
+	if len(listeners) > 0 || len(service.Service.Status.LoadBalancer.Ingress) > 0 {
+		s.Ingress = ingress(service, b, listeners, portStatuses(service, in.Wanted.PortErrors))
+	}
+	unhealthy := unhealthyPorts(service, listeners, live)
+	s.Problems = append(s.Problems, unhealthy...)
+	s.Serving = len(listeners) > 0 && hasTargets(b) && len(unhealthy) == 0
+	return s
+}
+
+// hasTargets counts the labelled servers of our own selectors, because Hetzner's list of their matches may be old.
+func hasTargets(b *hetzner.Balancer) bool {
+	return slices.ContainsFunc(b.Targets, func(t hetzner.Target) bool {
+		if t.Selector != "" {
+			return !observe.IsOurSelector(t) && len(b.Matches[t.Selector]) > 0
+		}
+		return b.Reaches(t)
+	})
+}
+
+func noTargets(service *spec.Service) problem.Problem {
+	p := problem.Problem{Reason: problem.NoTargets, Message: "the balancer has no target", Remedy: "add a Node that the Service selects"}
+	if service.Settings.Targets.Value == config.TargetNone {
+		p.Remedy = "add targets with the tool that manages them, or remove " + annotation.Targets.Name()
+	}
+	return p
+}
+
+func describeDeletion(service *spec.Service, in Input) string {
+	var others []string
+	for _, other := range in.Spec.Services {
+		if other != service && other.Role != ownership.Leaving {
+			others = append(others, other.Key)
+		}
+	}
+	leaving, deletion := service.Role == ownership.Leaving, in.Wanted.OnDelete
+	switch {
+	case in.Live.Phase == observe.Unknown:
+		return ""
+	case in.Live.Phase == observe.Refused && leaving:
+		return "nothing happens at Hetzner: the balancer is somebody else's"
+	case in.Live.Phase == observe.Refused:
+		return "nothing happens at Hetzner: it has no balancer of ours"
+	case in.Spec.Paused:
+		return "it waits until the balancer is no longer paused"
+	case len(others) > 0:
+		return "its ports are closed, and the balancer stays for " + problem.List(others)
+	case leaving && !in.Live.Exists():
+		return "no balancer is left"
+	case deletion.Outcome == model.Retained:
+		return "the balancer is kept with its addresses and without our listeners, because " + deletion.Because
+	case deletion.Outcome == model.HandedBack:
+		return "the balancer is handed back without our ports, targets and labels, because " + deletion.Because
+	}
+	return "the balancer is deleted"
+}

@@ -1,0 +1,82 @@
+package status
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// stepProblems reports the planned steps that keep failing or are being reverted, also while they are tried again.
+func stepProblems(plan diff.Plan, attempts schedule.Attempts, nodeOf map[hetzner.Target]string) (found []problem.Problem) {
+	steps := slices.DeleteFunc(plan.All(), func(step diff.Step) bool {
+		return !attempts[step.Key].KeepsFailing() && !attempts[step.Key].IsReverted()
+	})
+	// A step moves between Steps and Skipped. Sorting keeps the status the same when it does.
+	slices.SortFunc(steps, func(a, b diff.Step) int { return cmp.Compare(a.Description.String(), b.Description.String()) })
+	refusedNodes := map[string][]string{} // by error code
+	var nodeErrors []error                // the first of each code
+	for _, step := range steps {
+		switch a := attempts[step.Key]; {
+		case !a.KeepsFailing():
+			found = problem.Add(found, problem.Problem{
+				Reason: problem.ChangesUndone, Message: "something keeps undoing our changes to the balancer, so they are repeated ever more rarely; the first is: " + step.Description.String(),
+				Remedy: "most likely HCCM still manages it: set HCLOUD_LOAD_BALANCERS_ENABLED=false there; otherwise look for robotlb, Terraform or a second installation",
+			})
+		case nodeOf[a.Machine] != "":
+			if refusedNodes[codeOf(a.Err)] == nil {
+				nodeErrors = append(nodeErrors, a.Err)
+			}
+			refusedNodes[codeOf(a.Err)] = append(refusedNodes[codeOf(a.Err)], nodeOf[a.Machine])
+		default:
+			found = problem.Add(found, problem.Problem{
+				Reason: problem.ChangeRefused, Subject: step.Key.String(), Remedy: remedyFor(a.Err),
+				Message: fmt.Sprintf("Hetzner did not %s: %v", step.Description, a.Err),
+			})
+		}
+	}
+	for _, err := range nodeErrors {
+		names := refusedNodes[codeOf(err)]
+		found = append(found, problem.Problem{
+			Reason: problem.NodeRefused, Subject: codeOf(err), Node: problem.List(names), Remedy: remedyFor(err),
+			Message: fmt.Sprintf("Hetzner refuses %s: %v", problem.Nodes(names, len(names)), err),
+		})
+	}
+	return found
+}
+func codeOf(err error) string {
+	if e, ok := errors.AsType[*hetzner.Error](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+func remedyFor(err error) string {
+	switch codeOf(err) {
+	case "resolve_cloud_public_targets_error", "missing_ipv4":
+		return "give the server a public IPv4 address, or attach a network and set " + annotation.UsePrivateIP.Name() + " to true"
+	case "resolve_cloud_private_targets_error", "server_not_attached_to_network":
+		return "attach the server to the balancer's network"
+	case "unsupported_error":
+		return "a server must be in the balancer's network zone; leave others out with " + annotation.NodeSelector.Name()
+	case "ip_not_owned", "ip_not_assigned_to_server", "cloud_resource_ip_not_allowed":
+		return "an IP target must be a dedicated server of the project's owner; give a cloud server's Node its hcloud:// providerID"
+	case "ip_not_in_vswitch_subnet", "network_has_no_vswitch_subnet":
+		return "add the dedicated server's vSwitch to the balancer's network as a subnet"
+	case "resource_limit_exceeded":
+		return "use a larger " + annotation.Type.Name() + ", or ask Hetzner to raise the project's limit"
+	case "forbidden", "token_readonly":
+		return "use a token that may read and write"
+	case "uniqueness_error":
+		return "choose a name that is free; to share another Service's balancer, recreate this Service with that name"
+	case "ip_not_available", "no_subnet_available":
+		return "choose a free " + annotation.PrivateIPv4.Name() + " or another subnet"
+	}
+	return "correct the setting or the Node that Hetzner names; the change is tried again by itself"
+}

@@ -1,0 +1,120 @@
+// Package timing names every duration of the reconcile, and says why it has its value.
+package timing
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
+)
+
+// Durations that never change.
+const (
+	// ReconcileTimeout is long because a reconcile may wait for the request budget.
+	ReconcileTimeout = 10 * time.Minute
+	// StuckAfter fails the liveness probe. Only a reconcile that ignores its timeout gets this far.
+	StuckAfter = 2 * ReconcileTimeout
+	// APIRequestTimeout ends a request to the API server that hangs, so that it can be repeated.
+	APIRequestTimeout = 30 * time.Second
+	// RecordRepairTimeout keeps a slow API server from delaying the audit for long.
+	RecordRepairTimeout = time.Minute
+	// OutageProbe is how often we check whether the backoff of a Hetzner outage is over. The check itself is free.
+	OutageProbe = time.Second
+
+	// FreshRead is the greatest age of a read before a step that overwrites or deletes.
+	// Hetzner has no conditional write, so this bounds the time in which another tool's change can be lost.
+	FreshRead = 2 * time.Second
+	// StaleReread is the least time between two reads of a balancer whose reads lag behind our write.
+	StaleReread = time.Second
+	// StaleRequeue gives such a balancer two reads within Hetzner's read lag.
+	StaleRequeue = hetzner.ReadLag / 2
+	// ShortRequeue is for waits that cost no request and have no event at their end.
+	ShortRequeue = time.Second
+	// MinPoll is the least time between two reads for a balancer or certificate that Hetzner is still creating.
+	MinPoll = 2 * time.Second
+
+	// LeavingNodeGrace is how long a Node that is marked to leave stays a target for its pods.
+	// It is the time that the cluster autoscaler gives pods to stop.
+	LeavingNodeGrace = 10 * time.Minute
+	// NodeReplacedWithin is how long after its deletion a Node of the same name is logged as its replacement.
+	NodeReplacedWithin = 15 * time.Minute
+)
+
+// Backoffs that never change.
+var (
+	// ReconcileBackoff starts low because most failures are conflicts, which the next try resolves.
+	ReconcileBackoff = queue.Backoff{Base: 200 * time.Millisecond, Max: time.Minute}
+	// StartupBackoff is for the requests without which the daemon cannot start.
+	StartupBackoff = queue.Backoff{Base: 500 * time.Millisecond, Max: 15 * time.Second}
+)
+
+// Timings are the durations that get shorter with a resync interval below the
+// default of one minute. A longer interval does not make them longer.
+type Timings struct {
+	// TargetGrace is how long a target outlives its last pod, and the last
+	// targets their Nodes. A replacement usually appears within this time.
+	TargetGrace time.Duration
+	// CertificateGrace is how long a deleted Service's certificates wait for its
+	// return. Let's Encrypt issues only a few for the same domains in a week.
+	CertificateGrace time.Duration
+
+	// ListingMaxAge is how old a listing may be that has what we look for. Networks and certificates rarely change.
+	ListingMaxAge time.Duration
+	// MinRecheck and MaxRecheck bound the age of a listing that shows a problem.
+	// The longer the Service has not been edited, the older the listing may be.
+	MinRecheck, MaxRecheck time.Duration
+	// MaxPoll is the longest time between two reads for something that Hetzner is still creating.
+	MaxPoll time.Duration
+	// MaxAuditGap is how long audits are skipped while the quota is low. After that, finding drift is worth a request.
+	MaxAuditGap time.Duration
+
+	// TransientBackoff is for a step that failed in a way that usually ends soon.
+	TransientBackoff queue.Backoff
+	// RefusedBackoff is for a step that Hetzner refused. Somebody has to fix the cause first.
+	RefusedBackoff queue.Backoff
+	// RolledBackBackoff is for a refused step that needs a traffic gap, because each try interrupts traffic again.
+	RolledBackBackoff queue.Backoff
+	// CertificateRetryBackoff is long because Let's Encrypt limits failed attempts.
+	CertificateRetryBackoff queue.Backoff
+	// RevertedBackoff is for a step that another tool keeps reverting. It keeps the two from spending the quota.
+	RevertedBackoff queue.Backoff
+	// AttemptMemory is how long the attempts of a step are kept after it has left the plan, in case it comes back.
+	AttemptMemory time.Duration
+}
+
+// For returns the timings for a resync interval.
+func For(resyncInterval time.Duration) Timings {
+	minute := min(resyncInterval, time.Minute)
+	longestRetry := max(10*minute, 10*time.Second)
+	return Timings{
+		TargetGrace:      max(minute/2, 3*time.Second),
+		CertificateGrace: 5 * minute,
+
+		ListingMaxAge: 60 * minute,
+		MinRecheck:    minute,
+		MaxRecheck:    10 * minute,
+		MaxPoll:       max(minute, MinPoll),
+		MaxAuditGap:   30 * minute,
+
+		TransientBackoff:        queue.Backoff{Base: 500 * time.Millisecond, Max: longestRetry},
+		RefusedBackoff:          queue.Backoff{Base: 5 * time.Second, Max: longestRetry},
+		RolledBackBackoff:       queue.Backoff{Base: 30 * minute, Max: 24 * 60 * minute},
+		CertificateRetryBackoff: queue.Backoff{Base: 10 * minute, Max: 6 * 60 * minute},
+		RevertedBackoff:         queue.Backoff{Base: 4 * minute, Max: 30 * minute},
+		AttemptMemory:           10 * minute,
+	}
+}
+
+// Earliest returns the earliest of the times that are not zero, or zero if there is none.
+func Earliest(times ...time.Time) (earliest time.Time) {
+	for _, t := range times {
+		if !t.IsZero() && (earliest.IsZero() || t.Before(earliest)) {
+			earliest = t
+		}
+	}
+	return earliest
+}
+
+// Latest returns the latest of one or more times.
+func Latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

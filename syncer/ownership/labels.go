@@ -1,0 +1,138 @@
+package ownership
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+)
+
+// The labels on Hetzner resources.
+const (
+	LabelPrefix    = "hcloud-lb-sync/"
+	LabelCluster   = LabelPrefix + "cluster"
+	LabelNamespace = LabelPrefix + "namespace"
+	LabelService   = LabelPrefix + "service"
+	LabelOrigin    = LabelPrefix + "origin"
+	LabelRetained  = LabelPrefix + "retained"
+	LabelPaused    = LabelPrefix + "paused"
+	// LabelHCCM is how HCCM finds a Service's balancer and certificate.
+	LabelHCCM = "hcloud-ccm/service-uid"
+)
+
+const (
+	ownFinalizer      = "hcloud-lb-sync/cleanup"
+	standardFinalizer = "service.kubernetes.io/load-balancer-cleanup"
+	robotlbFinalizer  = "robotlb/finalizer"
+	robotlbClass      = "robotlb"
+	// unlabelled stands for another cluster's HCCM in LBSYNC_TAKE_OVER_FROM.
+	unlabelled = "unlabelled"
+)
+
+// Key returns "namespace/name".
+func Key(service *corev1.Service) string { return service.Namespace + "/" + service.Name }
+
+// Labels returns the labels that tie a resource to a Service.
+func Labels(cluster, key string) map[string]string {
+	namespace, name, _ := strings.Cut(key, "/")
+	return map[string]string{LabelCluster: cluster, LabelNamespace: namespace, LabelService: name}
+}
+
+// KeyIn returns the Service that a resource's labels name.
+func KeyIn(labels map[string]string) string {
+	return labels[LabelNamespace] + "/" + labels[LabelService]
+}
+
+// Class returns the Service's loadBalancerClass, or "".
+func Class(service *corev1.Service) string {
+	if service.Spec.LoadBalancerClass == nil {
+		return ""
+	}
+	return *service.Spec.LoadBalancerClass
+}
+
+// WantsBalancer reports whether the Service asks for a balancer from anybody.
+func WantsBalancer(service *corev1.Service) bool {
+	return service.Spec.Type == corev1.ServiceTypeLoadBalancer && service.DeletionTimestamp == nil
+}
+
+// Serves reports whether the Service asks for a balancer from us.
+func Serves(c *config.Config, service *corev1.Service) bool {
+	return WantsBalancer(service) && classIsOurs(c, service)
+}
+
+func classIsOurs(c *config.Config, service *corev1.Service) bool {
+	class := Class(service)
+	return class == "" && c.ClaimUnclassed || slices.Contains(c.Classes, class)
+}
+
+// Finalizer returns the finalizer that a served Service gets. HCCM acts on the
+// standard one. With it, HCCM can take back a Service without a class, but it
+// would delete the balancer of a Service with a class.
+func Finalizer(service *corev1.Service) string {
+	if Class(service) == "" {
+		return standardFinalizer
+	}
+	return ownFinalizer
+}
+
+// HasFinalizer reports whether the Service has our finalizer, HCCM's or robotlb's.
+func HasFinalizer(service *corev1.Service) bool {
+	return slices.ContainsFunc(service.Finalizers, isFinalizer)
+}
+
+// HasOwnFinalizer reports whether the Service has the finalizer that only we set.
+func HasOwnFinalizer(service *corev1.Service) bool {
+	return slices.Contains(service.Finalizers, ownFinalizer)
+}
+
+// WithoutFinalizers returns the finalizers that stay when we stop managing a
+// Service. If it now asks another controller for a balancer, the standard one
+// may be that controller's.
+func WithoutFinalizers(service *corev1.Service, recordedClass string) []string {
+	return slices.DeleteFunc(slices.Clone(service.Finalizers), func(name string) bool {
+		return isFinalizer(name) && (name != standardFinalizer || recordedClass == "")
+	})
+}
+
+func isFinalizer(name string) bool {
+	return name == ownFinalizer || name == standardFinalizer || name == robotlbFinalizer
+}
+
+func fromRobotlb(service *corev1.Service) bool {
+	return Class(service) == robotlbClass || slices.Contains(service.Finalizers, robotlbFinalizer)
+}
+
+// BalancerName returns the name that the Service's balancer has or would get.
+func BalancerName(service *corev1.Service) string {
+	stated := annotation.Name.In(service.Annotations)
+	if fromRobotlb(service) {
+		return cmp.Or(stated, service.Name)
+	}
+	if stated == "" {
+		return defaultName(service.UID)
+	}
+	return stated
+}
+
+func defaultName(uid types.UID) string {
+	name := "a" + strings.ReplaceAll(string(uid), "-", "")
+	return name[:min(len(name), 32)]
+}
+
+// LeadsTo reports whether a listener sends its traffic to the Service.
+func LeadsTo(listener hetzner.Listener, service *corev1.Service) bool {
+	return slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool {
+		return int(port.NodePort) == listener.Destination
+	})
+}
+
+func leadsOnlyTo(b *hetzner.Balancer, service *corev1.Service) bool {
+	return len(b.Listeners) > 0 && !slices.ContainsFunc(b.Listeners, func(l hetzner.Listener) bool { return !LeadsTo(l, service) })
+}

@@ -1,0 +1,206 @@
+package syncer
+
+import (
+	"crypto/sha256"
+	"maps"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
+)
+
+// serviceState is all that the daemon remembers about one Service between
+// reconciles. A restart loses it, which costs only a request or a wait.
+type serviceState struct {
+	// editedAt is when the Service was last edited while the daemon ran.
+	editedAt time.Time
+	// createVisibleAt is when a listing will show the result of a create whose outcome is unknown.
+	createVisibleAt time.Time
+	causes          causes
+
+	// runningSince is zero unless the key is being reconciled.
+	runningSince time.Time
+	// failures counts the reconciles that failed in a row.
+	failures  int
+	readiness readiness
+	// publisher remembers our last write to the Service's status.
+	publisher *report.Publisher
+
+	// balancer is used only by the Service under whose key the group is reconciled.
+	balancer balancerState
+}
+
+type balancerState struct {
+	attempts    schedule.Attempts
+	graceStarts map[string]time.Time
+	// nodeOf names the Node of each wanted or live target, for the log.
+	nodeOf map[hetzner.Target]string
+
+	// generation counts how often the wanted state, and so its fingerprint, has changed.
+	fingerprint [sha256.Size]byte
+	generation  int
+	// reached means that the balancer has matched this generation. Any later difference is drift.
+	reached bool
+
+	// backlog is the number of steps in the last plan.
+	backlog     int
+	dryRunSteps sets.Set[diff.Key]
+}
+
+// stateStore holds the state of every Service by its key.
+type stateStore struct {
+	timings      timing.Timings
+	newPublisher func() *report.Publisher
+
+	mu    sync.Mutex
+	byKey map[string]*serviceState
+}
+
+func (s *stateStore) with(key string, use func(*serviceState)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	use(s.getLocked(key))
+}
+
+func (s *stateStore) getLocked(key string) *serviceState {
+	if s.byKey[key] == nil {
+		s.byKey[key] = &serviceState{publisher: s.newPublisher(), balancer: balancerState{attempts: schedule.Attempts{}}}
+	}
+	return s.byKey[key]
+}
+
+func (s *stateStore) forEach(visit func(key string, state *serviceState)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, state := range s.byKey {
+		visit(key, state)
+	}
+}
+
+// remove forgets a Service, and ends its problems in the log.
+func (s *stateStore) remove(key string) {
+	s.publisher(key).Forget(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.byKey, key)
+}
+
+func (s *stateStore) publisher(key string) (publisher *report.Publisher) {
+	s.with(key, func(state *serviceState) { publisher = state.publisher })
+	return publisher
+}
+
+func (s *stateStore) beginReconcile(key string) {
+	s.with(key, func(state *serviceState) { state.runningSince, state.causes.unseen = time.Now(), false })
+}
+
+// endReconcile returns how many of the key's reconciles in a row have failed.
+func (s *stateStore) endReconcile(key string, failed bool) (failures int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	state := s.byKey[key]
+	if state == nil {
+		return 0
+	}
+	if failed {
+		failures = state.failures + 1
+	}
+	state.runningSince, state.failures = time.Time{}, failures
+	return failures
+}
+
+func (s *stateStore) markEdited(key string) {
+	s.with(key, func(state *serviceState) { state.editedAt = time.Now() })
+}
+
+// expectCreate makes the key wait for a listing that would show a balancer created just now.
+func (s *stateStore) expectCreate(key string) {
+	s.with(key, func(state *serviceState) { state.createVisibleAt = time.Now().Add(hetzner.ReadLag) })
+}
+
+// history returns copies of what the stages need from earlier reconciles.
+func (s *stateStore) history(group ownership.Group, now time.Time) (observe.History, schedule.Attempts) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b := &s.getLocked(group.Writer().Key).balancer
+	history := observe.History{GraceStarts: b.graceStarts, Refused: b.attempts.RefusedMachines()}
+	for _, m := range group.Members {
+		state := s.getLocked(m.Key)
+		history.EditedAt = timing.Latest(history.EditedAt, state.editedAt)
+		history.CreateVisibleAt = timing.Latest(history.CreateVisibleAt, state.createVisibleAt)
+	}
+	if history.EditedAt.After(now) {
+		history.EditedAt = now // the edit has queued the key again
+	}
+	return history, b.attempts.AfterEdit(history.EditedAt)
+}
+
+// update keeps what later reconciles, the log and the metrics need of a result.
+func (s *stateStore) update(r *result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, m := range r.group.Members {
+		s.getLocked(m.Key).readiness = readinessOf(m, r.statuses[i], r.spec.Paused)
+	}
+	state := s.getLocked(r.key())
+	b := &state.balancer
+	b.graceStarts, b.backlog = r.wanted.GraceStarts, len(r.plan.Steps)
+	if r.spec.Paused {
+		b.backlog = 0
+	}
+	if r.live.Phase == observe.Unknown || r.live.Phase == observe.Stale {
+		return
+	}
+	if fingerprint := r.wanted.Fingerprint(); fingerprint != b.fingerprint {
+		b.fingerprint, b.generation, b.reached = fingerprint, b.generation+1, false
+	}
+	if len(r.plan.Steps) == 0 && r.live.Phase != observe.Updating && r.live.Phase != observe.Provisioning {
+		b.reached = b.reached || len(r.plan.Skipped) == 0
+		state.causes.clear()
+	}
+	// Names of live targets are kept, so that a removal can name a Node that is gone.
+	names := map[hetzner.Target]string{}
+	for _, target := range r.live.Balancer.Targets {
+		names[target.Machine()] = b.nodeOf[target.Machine()]
+	}
+	maps.Copy(names, r.wanted.NodeOf)
+	b.nodeOf = names
+	b.attempts.Prune(r.plan, r.live.Now.Add(-s.timings.AttemptMemory))
+}
+
+func (s *stateStore) addResult(key string, result schedule.Result) {
+	s.with(key, func(state *serviceState) {
+		b := &state.balancer
+		result.Generation = b.generation
+		b.attempts[result.Step.Key] = b.attempts[result.Step.Key].After(result, s.timings)
+	})
+}
+
+// nodeOf names the Node whose target a step adds or removes, or returns "".
+func (s *stateStore) nodeOf(key string, step diff.Step) (node string) {
+	target, _ := step.Target()
+	s.with(key, func(state *serviceState) { node = state.balancer.nodeOf[target.Machine()] })
+	return node
+}
+
+// newDryRunSteps returns the steps that the last call did not have.
+func (s *stateStore) newDryRunSteps(key string, steps []diff.Step) (added []diff.Step) {
+	s.with(key, func(state *serviceState) {
+		keys := sets.New[diff.Key]()
+		for _, step := range steps {
+			if keys.Insert(step.Key); !state.balancer.dryRunSteps.Has(step.Key) {
+				added = append(added, step)
+			}
+		}
+		state.balancer.dryRunSteps = keys
+	})
+	return added
+}
