@@ -26,12 +26,23 @@ var slowCommands = []string{"create_load_balancer", "delete_load_balancer", "att
 // it ends; if it fails, undo, unless nil, runs instead.
 func (c *call) start(command string, b *Balancer, effect, undo func()) *action {
 	a := &action{ID: c.nextID(), Command: command, Status: "running", Started: wholeSeconds(time.Now())}
-	c.actions[a.ID] = a
+	if !c.fault.LoseAction {
+		c.actions[a.ID] = a
+	}
 	if b == nil {
 		b = &Balancer{}
 	}
 	a.balancer, b.busy = b.ID, true
+	if c.fault.StallAction {
+		b.busy = !c.fault.LoseAction
+		return a
+	}
 	finish := func() {
+		if c.fault.HideActionEnd {
+			b.busy = false
+			effect()
+			return
+		}
 		a.Status, a.Finished, b.busy = "success", new(wholeSeconds(time.Now())), false
 		if !c.fault.FailAction {
 			effect()
@@ -49,7 +60,7 @@ func (c *call) start(command string, b *Balancer, effect, undo func()) *action {
 	case "create_certificate":
 		duration = cmp.Or(c.options.IssueTime, duration)
 	}
-	if duration == 0 && !slices.Contains(slowCommands, command) {
+	if duration == 0 && !c.fault.LoseAction && !slices.Contains(slowCommands, command) {
 		finish()
 	} else {
 		time.AfterFunc(cmp.Or(duration, 20*time.Millisecond), func() { c.Edit(func(*State) { finish() }) })
@@ -75,8 +86,11 @@ func listBalancerActions(c *call) (int, reply, *apiError) {
 	if find(c.Balancers, func(b *Balancer) bool { return b.ID == c.id() }) == nil {
 		return 0, reply{}, notFound("load balancer")
 	}
+	statuses := c.request.URL.Query()["status"]
 	all := slices.SortedFunc(maps.Values(c.actions), func(a, b *action) int { return int(a.ID - b.ID) })
-	all = slices.DeleteFunc(all, func(a *action) bool { return a.balancer != c.id() })
+	all = slices.DeleteFunc(all, func(a *action) bool {
+		return a.balancer != c.id() || len(statuses) > 0 && !slices.Contains(statuses, a.Status)
+	})
 	page, m := list(c, all, func(*action) (string, map[string]string) { return "", nil }, func(a *action) *action { return a })
 	return 200, reply{Actions: page, Meta: m}, nil
 }

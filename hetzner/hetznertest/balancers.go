@@ -3,23 +3,17 @@ package hetznertest
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"slices"
 	"time"
 )
 
-// listLocations and listTypes are there for HCCM, which the benchmark can run.
+// listLocations is there for HCCM, which the benchmark can run.
 func listLocations(*call) (int, reply, *apiError) {
 	var all []wireLocation
-	for _, name := range slices.Sorted(maps.Keys(zones)) {
+	for _, name := range locations {
 		all = append(all, location(name))
 	}
 	return 200, reply{Locations: all}, nil
-}
-
-func listTypes(c *call) (int, reply, *apiError) {
-	page, m := list(c, balancerTypes, func(t *balancerType) (string, map[string]string) { return t.Name, nil }, func(t *balancerType) *balancerType { return t })
-	return 200, reply{Types: page, Meta: m}, nil
 }
 
 func listBalancers(c *call) (int, reply, *apiError) {
@@ -46,10 +40,12 @@ type createRequest struct {
 	Targets   []wireTarget      `json:"targets"`
 	Public    bool              `json:"public_interface"`
 	Network   int64             `json:"network"`
-	PublicNet struct {
-		IPv4 int64 `json:"ipv4"`
-		IPv6 int64 `json:"ipv6"`
-	} `json:"public_net"`
+	PublicNet *wirePrimaryIPs   `json:"public_net"`
+}
+
+type wirePrimaryIPs struct {
+	IPv4 int64 `json:"ipv4"`
+	IPv6 int64 `json:"ipv6"`
 }
 
 func createBalancer(c *call) (int, reply, *apiError) {
@@ -61,18 +57,20 @@ func createBalancer(c *call) (int, reply, *apiError) {
 	if failure != nil {
 		return 0, reply{}, failure
 	}
-	ipv4, failure4 := c.freePrimaryIP(request.PublicNet.IPv4, b, false)
-	ipv6, failure6 := c.freePrimaryIP(request.PublicNet.IPv6, b, true)
+	primaryIPs := cmp.Or(request.PublicNet, &wirePrimaryIPs{})
+	ipv4, failure4 := c.freePrimaryIP(primaryIPs.IPv4, b, false)
+	ipv6, failure6 := c.freePrimaryIP(primaryIPs.IPv6, b, true)
 	if failure := cmp.Or(failure4, failure6, c.fill(b, request)); failure != nil {
 		return 0, reply{}, failure
 	}
 	b.ID = c.nextID()
 	c.Balancers = append(c.Balancers, b)
+	ipv4.Assignee, ipv6.Assignee = b.ID, b.ID
 	a := c.start("create_load_balancer", b, func() {
-		b.IPv4, b.IPv6, ipv4.Assignee, ipv6.Assignee = ipv4.IP, ipv6.IP, b.ID, b.ID
+		b.IPv4, b.IPv6 = ipv4.IP, ipv6.IP
 		b.assignAddresses()
 	}, func() {
-		if !c.options.FailedCreateStays {
+		if ipv4.Assignee, ipv6.Assignee = 0, 0; !c.options.FailedCreateStays {
 			c.RemoveBalancer(b.ID)
 		}
 	})
@@ -80,17 +78,19 @@ func createBalancer(c *call) (int, reply, *apiError) {
 }
 
 func (c *call) bareBalancer(request createRequest) (*Balancer, *apiError) {
-	place, kind := request.Location, typeNamed(string(request.Type))
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(zones))) {
+	place, kind := request.Location, c.Type(string(request.Type))
+	for _, name := range slices.Backward(locations) {
 		if zones[name] == request.Zone {
 			place = name
 		}
 	}
 	if failure := cmp.Or(
 		c.checkBalancerName(request.Name), checkLabels(request.Labels), checkAlgorithm(request.Algorithm.Type),
-		unless(kind != nil, invalid("load_balancer_type", "unknown type")),
+		checkType(kind),
 		unless((request.Location == "") != (request.Zone == ""), invalid("location", "give either location or network_zone")),
 		unless(zones[place] != "", invalid("location", "unknown location or zone")),
+		unless(request.Public || request.PublicNet == nil, invalid("public_net", "allowed only with the public interface")),
+		unless(c.BalancerLimit == 0 || len(c.Balancers) < c.BalancerLimit, limitExceeded("load_balancers")),
 	); failure != nil {
 		return nil, failure
 	}
@@ -126,7 +126,7 @@ func (c *call) fill(b *Balancer, request createRequest) (failure *apiError) {
 }
 
 func (c *call) checkBalancerName(name string) *apiError {
-	return cmp.Or(checkName(name), unless(c.Balancer(name) == nil, refuse(409, "uniqueness_error", "name is already used")))
+	return cmp.Or(checkName(name), unless(c.Balancer(name) == nil, notUnique("name")))
 }
 
 type nameAndLabels struct {
@@ -169,11 +169,11 @@ func changeType(c *call, b *Balancer) (func(), *apiError) {
 		Type nameOrID `json:"load_balancer_type"`
 	}
 	failure := decode(c.body, &request)
-	kind := typeNamed(string(request.Type))
-	if failure != nil || kind == nil {
-		return nil, cmp.Or(failure, invalid("load_balancer_type", "unknown type"))
+	kind := c.Type(string(request.Type))
+	if failure = cmp.Or(failure, checkType(kind)); failure != nil {
+		return nil, failure
 	}
-	fits := len(c.Reached(b)) <= kind.MaxTargets && len(b.Services) <= kind.MaxServices
+	fits := len(c.Reached(b)) <= kind.MaxTargets && len(b.Services) <= kind.MaxServices && countCertificates(b.Services) <= kind.MaxCertificates
 	return func() { b.Type = kind.Name }, unless(fits, refuse(422, "invalid_load_balancer_type", "the type does not fit this load balancer"))
 }
 

@@ -15,6 +15,11 @@ type wireCertificate struct {
 	Domains []string          `json:"domain_names"`
 	Status  *wireIssuance     `json:"status"`
 	UsedBy  []wireUser        `json:"used_by"`
+
+	PEM            *string    `json:"certificate"`
+	Fingerprint    *string    `json:"fingerprint"`
+	NotValidBefore *time.Time `json:"not_valid_before"`
+	NotValidAfter  *time.Time `json:"not_valid_after"`
 }
 
 type wireIssuance struct {
@@ -30,8 +35,15 @@ type wireUser struct {
 
 func (s *State) renderCertificate(c *Certificate) *wireCertificate {
 	w := &wireCertificate{ID: c.ID, Name: c.Name, Type: "uploaded", Created: c.Created, Labels: labelsOrEmpty(c.Labels), Domains: c.Domains, UsedBy: []wireUser{}}
+	w.PEM, w.Fingerprint = nullable(c.PEM), nullable(c.Fingerprint)
+	if !c.NotValidAfter.IsZero() {
+		w.NotValidBefore, w.NotValidAfter = new(wholeSeconds(c.NotValidBefore)), new(wholeSeconds(c.NotValidAfter))
+	}
 	if c.Issuance != "" {
 		w.Type, w.Status = "managed", &wireIssuance{Issuance: c.Issuance, Renewal: "unavailable"}
+		if c.Issuance == "completed" {
+			w.Status.Renewal = "scheduled"
+		}
 		w.Status.Error = unless(c.Issuance != "failed", refuse(0, "dns_zone_not_found", "DNS zone not found"))
 	}
 	for _, b := range s.Balancers {
@@ -52,20 +64,40 @@ func createCertificate(c *call) (int, reply, *apiError) {
 		nameAndLabels
 		Type    string   `json:"type"`
 		Domains []string `json:"domain_names"`
+		Chain   string   `json:"certificate"`
+		Key     string   `json:"private_key"`
 	}
 	failure := decode(c.body, &request)
-	c.issued = slices.DeleteFunc(c.issued, func(at time.Time) bool { return time.Since(at) > time.Hour })
-	if failure = cmp.Or(failure, checkName(request.Name), checkLabels(request.Labels),
-		unless(request.Type == "managed" && len(request.Domains) > 0, invalid("domain_names", "a managed certificate needs domains")),
-		unless(find(c.Certificates, func(other *Certificate) bool { return other.Name == request.Name }) == nil, refuse(409, "uniqueness_error", "name is already used")),
-		unless(len(c.issued) < 20, refuse(403, "resource_limit_exceeded", "too many certificates in the last hour")),
-	); failure != nil {
+	if failure = cmp.Or(failure, c.checkCertificateName(request.Name), checkLabels(request.Labels)); failure != nil {
 		return 0, reply{}, failure
 	}
-	certificate := &Certificate{ID: c.nextID(), Name: request.Name, Created: time.Now(), Labels: request.Labels, Domains: request.Domains}
-	c.Certificates, c.issued = append(c.Certificates, certificate), append(c.issued, time.Now())
-	a := c.issue(certificate)
+	certificate := &Certificate{Name: request.Name, Created: time.Now(), Labels: request.Labels, Domains: request.Domains}
+	switch request.Type {
+	case "", "uploaded":
+		failure = cmp.Or(unless(len(request.Domains) == 0, invalid("domain_names", "only for a managed certificate")), c.parseUpload(certificate, request.Chain, request.Key))
+	case "managed":
+		c.issued = slices.DeleteFunc(c.issued, func(at time.Time) bool { return time.Since(at) > time.Hour })
+		failure = cmp.Or(
+			unless(len(request.Domains) > 0, invalid("domain_names", "a managed certificate needs domains")),
+			unless(request.Chain+request.Key == "", invalid("certificate", "only for an uploaded certificate")),
+			unless(len(c.issued) < 20, limitExceeded("certificates_in_the_last_hour")))
+	default:
+		failure = invalid("type", "uploaded or managed")
+	}
+	if failure != nil {
+		return 0, reply{}, failure
+	}
+	certificate.ID = c.nextID()
+	c.Certificates = append(c.Certificates, certificate)
+	var a *action
+	if request.Type == "managed" {
+		c.issued, a = append(c.issued, time.Now()), c.issue(certificate)
+	}
 	return 201, reply{Certificate: c.renderCertificate(certificate), Action: a}, nil
+}
+
+func (c *call) checkCertificateName(name string) *apiError {
+	return cmp.Or(checkName(name), unless(find(c.Certificates, func(other *Certificate) bool { return other.Name == name }) == nil, notUnique("name")))
 }
 
 func (c *call) issue(certificate *Certificate) *action {
@@ -73,7 +105,10 @@ func (c *call) issue(certificate *Certificate) *action {
 	if slices.ContainsFunc(certificate.Domains, func(domain string) bool { return slices.Contains(c.UnknownZones, domain) }) {
 		c.fault.FailAction = true
 	}
-	return c.start("create_certificate", nil, func() { certificate.Issuance = "completed" }, func() { certificate.Issuance = "failed" })
+	return c.start("create_certificate", nil, func() {
+		certificate.Issuance = "completed"
+		certificate.setValidFor(90)
+	}, func() { certificate.Issuance = "failed" })
 }
 
 func onCertificate(handle func(*call, *Certificate) (int, reply, *apiError)) handler {
@@ -91,7 +126,11 @@ func getCertificate(c *call, certificate *Certificate) (int, reply, *apiError) {
 
 func updateCertificate(c *call, certificate *Certificate) (int, reply, *apiError) {
 	var request nameAndLabels
-	if failure := cmp.Or(decode(c.body, &request), checkLabels(request.Labels)); failure != nil {
+	failure := cmp.Or(decode(c.body, &request), checkLabels(request.Labels))
+	if failure == nil && request.Name != "" && request.Name != certificate.Name {
+		failure = c.checkCertificateName(request.Name)
+	}
+	if failure != nil {
 		return 0, reply{}, failure
 	}
 	if certificate.Name = cmp.Or(request.Name, certificate.Name); request.Labels != nil {

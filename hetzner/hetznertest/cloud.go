@@ -31,7 +31,7 @@ type Options struct {
 	AttachTime, IssueTime time.Duration
 	// Conflict answers a change to a busy balancer with "conflict" instead of "locked".
 	Conflict bool
-	// ReadLag is how old a picture of the balancers the reads show.
+	// ReadLag is how long reads of balancers lag behind changes.
 	ReadLag time.Duration
 	// OwnPollQuota gives polls a bucket of their own.
 	OwnPollQuota bool
@@ -41,6 +41,14 @@ type Options struct {
 	DetachKeepsTargets bool
 	// Quota is the size and hourly refill of the project's bucket; 3600 if zero.
 	Quota int
+	// DuplicateUploads lets one certificate be uploaded twice, under different names.
+	DuplicateUploads bool
+	// RSAOnly refuses uploaded certificates with other keys.
+	RSAOnly bool
+	// DeleteWhileBusy lets a balancer be deleted while an action runs on it.
+	DeleteWhileBusy bool
+	// ReportLastPage fills in last_page in listings. It is null otherwise.
+	ReportLastPage bool
 }
 
 // Request is one request that the Cloud has had.
@@ -54,10 +62,10 @@ type Request struct {
 // IsWrite reports whether the request asks for a change.
 func (r Request) IsWrite() bool { return r.Method != http.MethodGet }
 
-// IsPoll reports whether the request asks after actions.
+// IsPoll reports whether the request asks for actions.
 func (r Request) IsPoll() bool { return !r.IsWrite() && strings.Contains(r.Path, "/actions") }
 
-// Fault is what goes wrong with a request. The zero Fault is nothing.
+// Fault is what goes wrong with a request. The zero Fault does no harm.
 type Fault struct {
 	// Status and Code refuse the request without carrying it out.
 	Status int
@@ -66,6 +74,12 @@ type Fault struct {
 	LoseReply bool
 	// FailAction accepts the request and lets its action end in an error.
 	FailAction bool
+	// StallAction lets the action run for ever: it has no effect, and keeps its lock.
+	StallAction bool
+	// HideActionEnd lets the action take effect and unlock, while its status stays "running".
+	HideActionEnd bool
+	// LoseAction leaves the action out of all later replies. With StallAction, it holds no lock.
+	LoseAction bool
 	// After is called once the request has been carried out, before the reply.
 	After func()
 }
@@ -80,7 +94,7 @@ type Cloud struct {
 	token        string
 	quota, polls bucket
 	actions      map[int64]*action
-	past         []picture
+	past         []revision
 	requests     []Request
 	fault        func(Request) Fault
 	observe      func(*State)
@@ -114,7 +128,7 @@ func (c *Cloud) View(view func(*State)) {
 	view(&c.state)
 }
 
-// Observe calls a function after every change, so that no passing state goes unseen.
+// Observe calls a function after every change, so that a test sees every state in between.
 func (c *Cloud) Observe(observe func(*State)) { c.Edit(func(*State) { c.observe = observe }) }
 
 // SetFault asks a function about every request. It must not call the Cloud.
@@ -143,8 +157,8 @@ func (c *Cloud) CaughtUp() (caughtUp bool) {
 	return caughtUp
 }
 
-// picture is the balancers as they were from a moment on.
-type picture struct {
+// revision is the balancers as they were from a moment on.
+type revision struct {
 	at        time.Time
 	balancers []*Balancer
 }
@@ -154,7 +168,7 @@ func (c *Cloud) changed() {
 	if c.options.ReadLag == 0 {
 		return
 	}
-	now := picture{at: time.Now()}
+	now := revision{at: time.Now()}
 	for _, b := range c.state.Balancers {
 		now.balancers = append(now.balancers, b.Clone())
 	}

@@ -7,11 +7,12 @@ import (
 )
 
 type wireNetwork struct {
-	ID      int64    `json:"id"`
-	Name    string   `json:"name"`
-	Range   string   `json:"ip_range"`
-	Subnets []Subnet `json:"subnets"`
-	Servers []int64  `json:"servers"`
+	ID      int64             `json:"id"`
+	Name    string            `json:"name"`
+	Range   string            `json:"ip_range"`
+	Subnets []Subnet          `json:"subnets"`
+	Servers []int64           `json:"servers"`
+	Labels  map[string]string `json:"labels"`
 }
 
 func (s *State) network(id int64) *Network {
@@ -19,7 +20,7 @@ func (s *State) network(id int64) *Network {
 }
 
 func (s *State) renderNetwork(n *Network) *wireNetwork {
-	w := &wireNetwork{ID: n.ID, Name: n.Name, Range: "10.0.0.0/8", Subnets: n.Subnets, Servers: []int64{}}
+	w := &wireNetwork{ID: n.ID, Name: n.Name, Range: "10.0.0.0/8", Subnets: n.Subnets, Servers: []int64{}, Labels: labelsOrEmpty(n.Labels)}
 	for _, server := range s.Servers {
 		if server.Private[n.ID] != "" {
 			w.Servers = append(w.Servers, server.ID)
@@ -29,7 +30,7 @@ func (s *State) renderNetwork(n *Network) *wireNetwork {
 }
 
 func listNetworks(c *call) (int, reply, *apiError) {
-	page, m := list(c, c.Networks, func(n *Network) (string, map[string]string) { return n.Name, nil }, c.renderNetwork)
+	page, m := list(c, c.Networks, func(n *Network) (string, map[string]string) { return n.Name, n.Labels }, c.renderNetwork)
 	return 200, reply{Networks: page, Meta: m}, nil
 }
 
@@ -45,7 +46,7 @@ func createNetwork(c *call) (int, reply, *apiError) {
 	if failure := decode(c.body, &request); failure != nil {
 		return 0, reply{}, failure
 	}
-	network := &Network{ID: c.nextID(), Name: request.Name, Subnets: request.Subnets}
+	network := &Network{ID: c.nextID(), Name: request.Name, Subnets: request.Subnets, Labels: request.Labels}
 	c.Networks = append(c.Networks, network)
 	return 201, reply{Network: c.renderNetwork(network)}, nil
 }

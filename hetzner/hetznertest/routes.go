@@ -1,6 +1,9 @@
 package hetznertest
 
-import "strconv"
+import (
+	"net/http"
+	"strconv"
+)
 
 func (c *Cloud) addRoutes() {
 	for pattern, handle := range map[string]handler{
@@ -70,6 +73,8 @@ func (c *call) idleBalancer() (*Balancer, *apiError) {
 	switch b := find(c.Balancers, func(b *Balancer) bool { return b.ID == c.id() }); {
 	case b == nil:
 		return nil, notFound("load balancer")
+	case c.request.Method == http.MethodDelete && c.options.DeleteWhileBusy:
+		return b, nil
 	case b.busy && c.options.Conflict:
 		return nil, refuse(409, "conflict", "the load balancer changed during the request")
 	case b.busy:

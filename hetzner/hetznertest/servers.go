@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 type wireServer struct {
@@ -53,18 +55,20 @@ func updateServer(c *call) (int, reply, *apiError) {
 }
 
 type wirePrimaryIP struct {
-	ID           int64        `json:"id"`
-	IP           string       `json:"ip"`
-	Type         string       `json:"type"`
-	Location     wireLocation `json:"location"`
-	AssigneeID   *int64       `json:"assignee_id"`
-	AssigneeType string       `json:"assignee_type"`
-	AutoDelete   bool         `json:"auto_delete"`
-	Blocked      bool         `json:"blocked"`
+	ID           int64             `json:"id"`
+	IP           string            `json:"ip"`
+	Type         string            `json:"type"`
+	Location     wireLocation      `json:"location"`
+	AssigneeID   *int64            `json:"assignee_id"`
+	AssigneeType string            `json:"assignee_type"`
+	AutoDelete   bool              `json:"auto_delete"`
+	Blocked      bool              `json:"blocked"`
+	Labels       map[string]string `json:"labels"`
 }
 
 func renderPrimaryIP(ip *PrimaryIP) *wirePrimaryIP {
 	w := &wirePrimaryIP{ID: ip.ID, IP: ip.IP, Type: "ipv4", Location: location(ip.Location), AssigneeType: "unassigned", AutoDelete: ip.AutoDelete, Blocked: ip.Blocked}
+	w.Labels = must(labels.ConvertSelectorToLabelsMap(ip.Labels))
 	if strings.Contains(ip.IP, ":") {
 		w.Type, w.IP = "ipv6", ip.IP+"/64"
 	}

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// merge lays a request over a service. What it omits keeps its value, or gets the default.
+// merge applies a request to a service. What it omits keeps its value, or gets the default.
 func merge(s Service, body []byte) (Service, *apiError) {
 	var sent Service
 	s = s.clone()
@@ -42,7 +44,7 @@ func (c *call) checkService(s Service) *apiError {
 		unless(check.Protocol == "tcp" || check.Protocol == "http", invalid("health_check.protocol", "tcp or http")),
 		unless((check.Protocol == "tcp") == (check.HTTP == nil), invalid("health_check.http", "only for http")),
 		within("health_check.port", check.Port, 1, 65535), within("health_check.interval", check.Interval, 3, 60),
-		within("health_check.timeout", check.Timeout, 1, check.Interval-1), within("health_check.healthCheckRetries", check.Retries, 1, 5),
+		within("health_check.timeout", check.Timeout, 1, check.Interval), within("health_check.healthCheckRetries", check.Retries, 1, 5),
 	)
 	if h := check.HTTP; h != nil {
 		failure = cmp.Or(failure,
@@ -72,10 +74,24 @@ func checkPortIsFree(s Service, others []Service, status int) *apiError {
 	return unless(!taken, refuse(status, "source_port_already_used", "the source port is already in use"))
 }
 
+func countCertificates(services []Service) int {
+	ids := sets.New[int64]()
+	for _, s := range services {
+		if s.HTTP != nil {
+			ids.Insert(s.HTTP.Certificates...)
+		}
+	}
+	return ids.Len()
+}
+
+func (c *call) checkCertificateLimit(b *Balancer, s Service, others []Service) *apiError {
+	return unless(countCertificates(slices.Concat(others, []Service{s})) <= c.Type(b.Type).MaxCertificates, limitExceeded("certificates"))
+}
+
 func (c *call) newService(b *Balancer, body []byte) (Service, *apiError) {
 	s, failure := merge(Service{HealthCheck: HealthCheck{Interval: 15, Timeout: 10, Retries: 3}}, body)
-	return s, cmp.Or(failure, c.checkService(s), checkPortIsFree(s, b.Services, 412),
-		unless(len(b.Services) < typeNamed(b.Type).MaxServices, refuse(403, "resource_limit_exceeded", "too many services")))
+	return s, cmp.Or(failure, c.checkService(s), checkPortIsFree(s, b.Services, 412), c.checkCertificateLimit(b, s, b.Services),
+		unless(len(b.Services) < c.Type(b.Type).MaxServices, limitExceeded("services")))
 }
 
 func addService(c *call, b *Balancer) (func(), *apiError) {
@@ -98,7 +114,7 @@ func updateService(c *call, b *Balancer) (func(), *apiError) {
 		return nil, failure
 	}
 	s, failure := merge(*old, c.body)
-	return func() { b.Services = slices.Concat(others, []Service{s}) }, cmp.Or(failure, c.checkService(s), checkPortIsFree(s, others, 422))
+	return func() { b.Services = slices.Concat(others, []Service{s}) }, cmp.Or(failure, c.checkService(s), checkPortIsFree(s, others, 422), c.checkCertificateLimit(b, s, others))
 }
 
 func deleteService(c *call, b *Balancer) (func(), *apiError) {

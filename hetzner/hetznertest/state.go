@@ -1,6 +1,6 @@
-// Package hetznertest is a stateful stand-in for the Hetzner Cloud API. It is
+// Package hetznertest is a stateful fake of the Hetzner Cloud API. It is
 // written from Hetzner's documentation and public reports, shares no code with
-// the client, and takes the strict side wherever those leave room. Where the
+// the client, and is strict wherever those are unclear. Where the
 // real behaviour is unknown, Options choose.
 package hetznertest
 
@@ -25,13 +25,17 @@ type State struct {
 	// Unhealthy gives Hetzner's diagnosis for a target and a listen port, or "" if it is healthy.
 	Unhealthy func(target Target, port int) string
 	// Health, if set, is used instead of Unhealthy. Its status is "healthy", "unhealthy" or
-	// "unknown". It runs under the Cloud's lock, and b may be a copy, so compare IDs.
+	// "unknown". A detail may end in an HTTP status: "unexpected_http_status 503".
+	// It runs under the Cloud's lock, and b may be a copy, so compare IDs.
 	Health func(b *Balancer, target Target, port int) (status, detail string)
 	// UnknownZones lists the domains for which issuance fails.
 	UnknownZones []string
+	// BalancerLimit is how many balancers the account may have; any number if zero.
+	BalancerLimit int
 
 	lastID int64
 	issued []time.Time
+	types  []*BalancerType
 }
 
 // Balancer is a Load Balancer.
@@ -44,6 +48,7 @@ type Balancer struct {
 	Protected, Public         bool
 	IPv4, IPv6                string
 	PTR4, PTR6                string
+	BlockedIPv4, BlockedIPv6  bool
 	Network                   int64
 	PrivateIP                 string
 	Services                  []Service
@@ -119,6 +124,7 @@ type Network struct {
 	ID      int64
 	Name    string
 	Subnets []Subnet
+	Labels  map[string]string
 }
 
 // Subnet is a part of a Network. Its type is "cloud" or "vswitch".
@@ -136,6 +142,9 @@ type Certificate struct {
 	Labels   map[string]string
 	Domains  []string
 	Issuance string
+	// These are zero until a managed certificate is issued.
+	PEM, Fingerprint              string
+	NotValidBefore, NotValidAfter time.Time
 }
 
 // PrimaryIP is an address that a balancer can be created on.
@@ -144,20 +153,8 @@ type PrimaryIP struct {
 	IP, Location        string
 	Assignee            int64
 	AutoDelete, Blocked bool
-}
-
-type balancerType struct {
-	ID           int64  `json:"id"`
-	Name         string `json:"name"`
-	MaxTargets   int    `json:"max_targets"`
-	MaxServices  int    `json:"max_services"`
-	Certificates int    `json:"max_assigned_certificates"`
-}
-
-var balancerTypes = []*balancerType{{1, "lb11", 25, 5, 10}, {2, "lb21", 75, 15, 25}, {3, "lb31", 150, 30, 50}}
-
-func typeNamed(name string) *balancerType {
-	return find(balancerTypes, func(t *balancerType) bool { return t.Name == name || fmt.Sprint(t.ID) == name })
+	// Labels are "key=value,key=value", which keeps the struct comparable.
+	Labels string
 }
 
 var zones = map[string]string{"fsn1": "eu-central", "nbg1": "eu-central", "hel1": "eu-central", "ash": "us-east", "hil": "us-west", "sin": "ap-southeast"}
@@ -213,11 +210,17 @@ func (s *State) AddBalancer(name string) *Balancer {
 	return b
 }
 
-// AddCertificate adds an uploaded certificate.
+// AddCertificate adds an uploaded certificate that is valid for a year.
 func (s *State) AddCertificate(name string) *Certificate {
 	c := &Certificate{ID: s.nextID(), Name: name, Created: time.Now(), Domains: []string{name + ".example"}}
+	c.setValidFor(365)
 	s.Certificates = append(s.Certificates, c)
 	return c
+}
+
+func (c *Certificate) setValidFor(days int) {
+	c.NotValidBefore = wholeSeconds(time.Now())
+	c.NotValidAfter, c.Fingerprint = c.NotValidBefore.AddDate(0, 0, days), fingerprint(fmt.Append(nil, c.ID, c.NotValidBefore))
 }
 
 func (b *Balancer) assignAddresses() {
@@ -253,7 +256,7 @@ func (b *Balancer) Service(port int) *Service {
 	return nil
 }
 
-// matches returns the servers that a selector target reaches. Unusable ones are left out in silence.
+// matches returns the servers that a selector target reaches. Unusable ones are left out without an error.
 func (s *State) matches(b *Balancer, target Target) (found []Target) {
 	selector, _ := labels.Parse(target.Selector)
 	for _, server := range s.Servers {

@@ -76,7 +76,7 @@ func (c *call) newTarget(b *Balancer, wire wireTarget) (Target, *apiError) {
 	}
 	after := *b
 	after.Targets = append(slices.Clone(b.Targets), t)
-	return t, cmp.Or(failure, unless(len(c.Reached(&after)) <= typeNamed(b.Type).MaxTargets, refuse(403, "resource_limit_exceeded", "too many targets")))
+	return t, cmp.Or(failure, unless(len(c.Reached(&after)) <= c.Type(b.Type).MaxTargets, limitExceeded("targets")))
 }
 
 func addTarget(c *call, b *Balancer) (func(), *apiError) {

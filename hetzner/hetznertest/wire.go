@@ -16,22 +16,22 @@ import (
 
 // reply is the body of any answer.
 type reply struct {
-	Balancer     *wireBalancer      `json:"load_balancer,omitzero"`
-	Balancers    []*wireBalancer    `json:"load_balancers,omitzero"`
-	Types        []*balancerType    `json:"load_balancer_types,omitzero"`
-	Locations    []wireLocation     `json:"locations,omitzero"`
-	Server       *wireServer        `json:"server,omitzero"`
-	Servers      []*wireServer      `json:"servers,omitzero"`
-	Network      *wireNetwork       `json:"network,omitzero"`
-	Networks     []*wireNetwork     `json:"networks,omitzero"`
-	Certificate  *wireCertificate   `json:"certificate,omitzero"`
-	Certificates []*wireCertificate `json:"certificates,omitzero"`
-	PrimaryIP    *wirePrimaryIP     `json:"primary_ip,omitzero"`
-	PrimaryIPs   []*wirePrimaryIP   `json:"primary_ips,omitzero"`
-	Action       *action            `json:"action,omitzero"`
-	Actions      []*action          `json:"actions,omitzero"`
-	Meta         meta               `json:"meta,omitzero"`
-	Error        *apiError          `json:"error,omitzero"`
+	Balancer     *wireBalancer       `json:"load_balancer,omitzero"`
+	Balancers    []*wireBalancer     `json:"load_balancers,omitzero"`
+	Types        []*wireBalancerType `json:"load_balancer_types,omitzero"`
+	Locations    []wireLocation      `json:"locations,omitzero"`
+	Server       *wireServer         `json:"server,omitzero"`
+	Servers      []*wireServer       `json:"servers,omitzero"`
+	Network      *wireNetwork        `json:"network,omitzero"`
+	Networks     []*wireNetwork      `json:"networks,omitzero"`
+	Certificate  *wireCertificate    `json:"certificate,omitzero"`
+	Certificates []*wireCertificate  `json:"certificates,omitzero"`
+	PrimaryIP    *wirePrimaryIP      `json:"primary_ip,omitzero"`
+	PrimaryIPs   []*wirePrimaryIP    `json:"primary_ips,omitzero"`
+	Action       *action             `json:"action,omitzero"`
+	Actions      []*action           `json:"actions,omitzero"`
+	Meta         meta                `json:"meta,omitzero"`
+	Error        *apiError           `json:"error,omitzero"`
 }
 
 type meta struct {
@@ -39,7 +39,7 @@ type meta struct {
 		Page     int  `json:"page"`
 		PerPage  int  `json:"per_page"`
 		NextPage *int `json:"next_page"`
-		LastPage *int `json:"last_page"` // may be null, so it always is
+		LastPage *int `json:"last_page"` // may be null
 	} `json:"pagination"`
 }
 
@@ -51,12 +51,13 @@ type apiError struct {
 }
 
 type errorDetails struct {
-	Fields []errorField `json:"fields"`
+	Fields []errorField `json:"fields,omitempty"`
+	Limits []errorField `json:"limits,omitempty"`
 }
 
 type errorField struct {
 	Name     string   `json:"name"`
-	Messages []string `json:"messages"`
+	Messages []string `json:"messages,omitempty"`
 }
 
 func refuse(status int, code, format string, args ...any) *apiError {
@@ -65,7 +66,20 @@ func refuse(status int, code, format string, args ...any) *apiError {
 
 func invalid(field, why string) *apiError {
 	failure := refuse(422, "invalid_input", "invalid input in field '%s'", field)
-	failure.Details = &errorDetails{[]errorField{{field, []string{why}}}}
+	failure.Details = &errorDetails{Fields: []errorField{{field, []string{why}}}}
+	return failure
+}
+
+func notUnique(field string) *apiError {
+	failure := refuse(409, "uniqueness_error", "%s is already used", field)
+	failure.Details = &errorDetails{Fields: []errorField{{Name: field}}}
+	return failure
+}
+
+// limitExceeded names the limit. The real names are not documented.
+func limitExceeded(name string) *apiError {
+	failure := refuse(403, "resource_limit_exceeded", "too many %s", strings.ReplaceAll(name, "_", " "))
+	failure.Details = &errorDetails{Limits: []errorField{{Name: name}}}
 	return failure
 }
 
@@ -128,6 +142,9 @@ func list[T, Wire any](c *call, items []*T, identify func(*T) (string, map[strin
 	if p.Page*p.PerPage < len(items) {
 		p.NextPage = new(p.Page + 1)
 	}
+	if c.options.ReportLastPage {
+		p.LastPage = new(max((len(items)+p.PerPage-1)/p.PerPage, 1))
+	}
 	page := []Wire{}
 	for _, item := range items[min((p.Page-1)*p.PerPage, len(items)):min(p.Page*p.PerPage, len(items))] {
 		page = append(page, render(item))
@@ -156,8 +173,10 @@ type wireLocation struct {
 func location(name string) wireLocation { return wireLocation{name, zones[name]} }
 
 type wireAddress struct {
-	IP  *string `json:"ip"`
-	PTR *string `json:"dns_ptr,omitempty"`
+	ID      *int64  `json:"id"`
+	IP      *string `json:"ip"`
+	Blocked bool    `json:"blocked"`
+	PTR     *string `json:"dns_ptr,omitempty"`
 }
 
 type wirePrivateNet struct {
@@ -178,7 +197,7 @@ type wireBalancer struct {
 	Name       string            `json:"name"`
 	Created    time.Time         `json:"created"`
 	Labels     map[string]string `json:"labels"`
-	Type       *balancerType     `json:"load_balancer_type"`
+	Type       *wireBalancerType `json:"load_balancer_type"`
 	Location   wireLocation      `json:"location"`
 	Algorithm  wireType          `json:"algorithm"`
 	Protection wireProtection    `json:"protection"`
@@ -209,19 +228,20 @@ type wireTarget struct {
 }
 
 type wireHealth struct {
-	Port   int     `json:"listen_port"`
-	Status string  `json:"status"`
-	Detail *string `json:"detail,omitempty"`
+	Port       int     `json:"listen_port"`
+	Status     string  `json:"status"`
+	Detail     *string `json:"detail,omitempty"`
+	HTTPStatus int     `json:"http_status_code,omitempty"`
 }
 
 func (s *State) renderBalancer(b *Balancer) *wireBalancer {
 	w := &wireBalancer{
-		ID: b.ID, Name: b.Name, Created: wholeSeconds(b.Created), Labels: labelsOrEmpty(b.Labels), Type: typeNamed(b.Type),
+		ID: b.ID, Name: b.Name, Created: wholeSeconds(b.Created), Labels: labelsOrEmpty(b.Labels), Type: renderType(s.Type(b.Type)),
 		Location: location(b.Location), Algorithm: wireType{b.Algorithm}, Protection: wireProtection{b.Protected},
 		PrivateNet: []wirePrivateNet{}, Services: append([]Service{}, b.Services...), Targets: []wireTarget{},
 	}
 	w.PublicNet.Enabled = b.Public
-	w.PublicNet.IPv4, w.PublicNet.IPv6 = wireAddress{nullable(b.IPv4), nullable(b.PTR4)}, wireAddress{nullable(b.IPv6), nullable(b.PTR6)}
+	w.PublicNet.IPv4, w.PublicNet.IPv6 = s.renderAddress(b.IPv4, b.PTR4, b.BlockedIPv4), s.renderAddress(b.IPv6, b.PTR6, b.BlockedIPv6)
 	if b.Network != 0 && b.IPv4 != "" {
 		w.PrivateNet = append(w.PrivateNet, wirePrivateNet{b.Network, b.PrivateIP})
 	}
@@ -231,6 +251,15 @@ func (s *State) renderBalancer(b *Balancer) *wireBalancer {
 	// Their order is not known, so nothing may depend on it.
 	slices.Reverse(w.Services)
 	slices.Reverse(w.Targets)
+	return w
+}
+
+// renderAddress gives an ID only to a Primary IP. An address that Hetzner chose has none.
+func (s *State) renderAddress(ip, ptr string, blocked bool) wireAddress {
+	w := wireAddress{IP: nullable(ip), PTR: nullable(ptr), Blocked: blocked}
+	if primary := find(s.PrimaryIPs, func(p *PrimaryIP) bool { return p.IP == ip }); primary != nil {
+		w.ID, w.Blocked = &primary.ID, blocked || primary.Blocked
+	}
 	return w
 }
 
@@ -249,7 +278,9 @@ func (s *State) renderTarget(b *Balancer, t Target) wireTarget {
 	}
 	for _, service := range b.Services {
 		status, detail := s.healthOf(b, t, service.ListenPort)
-		w.Health = append(w.Health, wireHealth{service.ListenPort, status, nullable(detail)})
+		detail, code, _ := strings.Cut(detail, " ")
+		httpStatus, _ := strconv.Atoi(code) // most details have none
+		w.Health = append(w.Health, wireHealth{service.ListenPort, status, nullable(detail), httpStatus})
 	}
 	return w
 }

@@ -1,5 +1,5 @@
 // Package contract states what the daemon assumes about Hetzner. It runs
-// against the stand-in, and with -live against the project of HCLOUD_TOKEN.
+// against the fake, and with -live against the project of HCLOUD_TOKEN.
 package contract
 
 import (
@@ -28,8 +28,8 @@ var live = flag.Bool("live", false, "run against the project of HCLOUD_TOKEN")
 
 const (
 	name = "hcloud-lb-sync-contract"
-	bill = `This creates a Load Balancer (lb11, for a moment lb21) and a Network, both named
-"` + name + `", and deletes them again, also on Ctrl-C. Hetzner bills the
+	bill = `This creates a Load Balancer (lb11, for a moment lb21), a Network and a Certificate,
+all named "` + name + `", and deletes them again, also on Ctrl-C. Hetzner bills the
 balancer for about an hour. Server targets are checked only if the project has a
 server in eu-central, to which nothing is written.`
 )
@@ -53,7 +53,7 @@ func (s *session) must(err error) {
 func (s *session) snapshot() hetzner.Snapshot {
 	s.Helper()
 	now := time.Now()
-	_, err := s.project.Fetch(s.ctx, hetzner.Needs{Balancers: now, Networks: now, Servers: now}, &hetzner.Snapshot{})
+	_, err := s.project.Fetch(s.ctx, hetzner.Needs{Balancers: now, Networks: now, Servers: now, Certificates: now, Types: now}, &hetzner.Snapshot{})
 	s.must(err)
 	return s.project.Snapshot()
 }
@@ -74,11 +74,13 @@ func (s *session) read() *hetzner.Balancer {
 
 func (s *session) try(change hetzner.Change) error {
 	var base *hetzner.Balancer
-	if _, creates := change.(hetzner.Create); !creates {
+	switch change.(type) {
+	case hetzner.Create, hetzner.UploadCertificate, hetzner.DeleteCertificate:
+	default:
 		base = s.read()
 	}
 	done := make(chan error, 1)
-	if err := s.project.Start(s.ctx, base, change, func(id int64, err error) { s.id = id; done <- err }); err != nil {
+	if err := s.project.Start(s.ctx, base, change, func(id int64, err error) { s.id = cmp.Or(id, s.id); done <- err }); err != nil {
 		return err
 	}
 	return <-done
@@ -179,6 +181,11 @@ func (s *session) cleanUp() {
 			s.must(s.try(hetzner.Delete{}))
 		}
 	}
+	for _, certificate := range found.Certificates.Items {
+		if certificate.Labels["contract"] == name {
+			s.must(s.try(hetzner.DeleteCertificate{Certificate: certificate}))
+		}
+	}
 	for _, network := range found.Networks.Items {
 		if network.Name == name {
 			s.raw(http.MethodDelete, fmt.Sprint("/networks/", network.ID), "")
@@ -192,7 +199,7 @@ func TestContract(t *testing.T) {
 	web := hetzner.Listener{
 		Port: 80, Destination: 30081, Protocol: "http", Proxy: true,
 		HTTP:  hetzner.ListenerHTTP{Sticky: true, CookieName: "c", CookieLifetime: 60, IdleTimeout: 30},
-		Check: hetzner.Check{Protocol: "http", Port: 30082, Interval: 3, Timeout: 2, Retries: 1, HTTP: hetzner.CheckHTTP{Path: "/healthz", StatusCodes: []string{"2??", "3??"}}},
+		Check: hetzner.Check{Protocol: "http", Port: 30082, Interval: 3, Timeout: 3, Retries: 1, HTTP: hetzner.CheckHTTP{Path: "/healthz", StatusCodes: []string{"2??", "3??"}}},
 	}
 	selector := hetzner.Target{Selector: "hcloud-lb-sync/lb-0-private=" + name, Private: true}
 	create := hetzner.Create{Balancer: hetzner.Balancer{
@@ -217,6 +224,18 @@ func TestContract(t *testing.T) {
 				t.Fatalf("got %+v", b)
 			}
 		}},
+		{"a balancer tells its price and limits, and its own address is no Primary IP", func() {
+			b := s.read()
+			if net, _ := strconv.ParseFloat(b.MonthlyPrice.Net, 64); net <= 0 || b.TypeInfo.MaxCertificates < 1 || b.IPv4Info != (hetzner.AddressInfo{}) {
+				t.Errorf("got %+v", b)
+			}
+			if types := s.snapshot().Types.Items; len(types) < len(hetzner.Types) || types[0].Type != hetzner.Types[0] {
+				t.Errorf("the types are %+v", types)
+			}
+		}},
+		{"a page beyond the end of a listing is no error", func() {
+			s.raw(http.MethodGet, "/load_balancers?sort=id:asc&per_page=50&page=3", "")
+		}},
 		{"a repeated write is recognised, so a lost reply doubles nothing", func() {
 			s.fails(create, hetzner.Outdated)
 			s.fails(hetzner.AddTarget{Target: selector}, hetzner.Outdated)
@@ -227,6 +246,33 @@ func TestContract(t *testing.T) {
 			s.settles(hetzner.UpdateListener{Listener: tcp})
 			s.settles(hetzner.RemoveListener{Listener: tcp})
 			s.settles(hetzner.AddListener{Listener: web})
+		}},
+		{"a check's timeout may equal its interval, but not exceed it", func() {
+			slow := web
+			slow.Check.Timeout++
+			s.fails(hetzner.UpdateListener{Listener: slow}, hetzner.Refused, hetzner.Failed)
+		}},
+		{"an uploaded certificate needs its own key and name, tells its expiry, and cannot be deleted while in use", func() {
+			expiry := time.Now().Add(48 * time.Hour).Truncate(time.Second)
+			chain, key := hetznertest.NewKeyPair(expiry, "contract.example.com")
+			otherChain, otherKey := hetznertest.NewKeyPair(expiry, "contract.example.com")
+			upload := func(chain, key []byte) hetzner.Change {
+				return hetzner.UploadCertificate{Name: name, Labels: create.Balancer.Labels, PEM: string(chain), Key: hetzner.NewPrivateKey(key)}
+			}
+			s.fails(upload(chain, otherKey), hetzner.Refused)
+			s.must(s.try(upload(chain, key)))
+			s.fails(upload(otherChain, otherKey), hetzner.Outdated)
+			all := s.snapshot().Certificates.Items
+			i := slices.IndexFunc(all, func(c hetzner.Certificate) bool { return c.Name == name })
+			if i < 0 || !all[i].NotValidAfter.Equal(expiry) || all[i].Fingerprint == "" || all[i].Managed {
+				t.Fatalf("the certificates are %#v", all)
+			}
+			secure := web
+			secure.Port, secure.Protocol, secure.HTTP.Certificates = 443, "https", []int64{all[i].ID}
+			s.settles(hetzner.AddListener{Listener: secure})
+			s.fails(hetzner.DeleteCertificate{Certificate: all[i]}, hetzner.Refused)
+			s.settles(hetzner.RemoveListener{Listener: secure})
+			s.must(s.try(hetzner.DeleteCertificate{Certificate: all[i]}))
 		}},
 		{"a server is a target by its ID", func() {
 			for _, server := range s.snapshot().Servers.Items.All {
@@ -253,8 +299,8 @@ func TestContract(t *testing.T) {
 		}},
 		{"a balancer can leave a network with private targets, and come back at a chosen address", func() {
 			s.must(s.try(hetzner.Detach{From: hetzner.Attachment{Network: network}}))
-			wish := hetzner.Attachment{Network: network, IP: "10.0.0.77"}
-			if s.must(s.try(hetzner.Attach{To: wish})); s.read().Attachment != wish {
+			wanted := hetzner.Attachment{Network: network, IP: "10.0.0.77"}
+			if s.must(s.try(hetzner.Attach{To: wanted})); s.read().Attachment != wanted {
 				t.Errorf("attached at %v", s.read().Attachment)
 			}
 		}},
