@@ -68,7 +68,7 @@ var portLayers = kind[PortLayers]{"a YAML map from port number or name to listen
 		err := eachPair(settings, func(key string, value *yaml.Node) error {
 			text, err := flatten(value)
 			name := fmt.Sprintf("%sports, port %s, %s", own, Quote(port), Quote(key))
-			layer.entries = append(layer.entries, Entry{Key(fold(strings.TrimPrefix(key, hccm))), name, text})
+			layer.entries = append(layer.entries, Entry{Key(fold(strings.TrimPrefix(strings.TrimPrefix(key, hccm), own))), name, text})
 			return err
 		})
 		layers = append(layers, layer)

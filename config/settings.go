@@ -122,6 +122,7 @@ type Settings struct {
 	CookieLifetime, IdleTimeout               Setting[int]
 	CertificateType                           Setting[CertificateType]
 	Certificates, ManagedDomains              Setting[[]string]
+	TLSSecrets                                Setting[[]string]
 	ManagedName                               Setting[string]
 	ManagedStaging                            Setting[bool]
 	CheckProtocol, CheckDomain, CheckPath     Setting[string]

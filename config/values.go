@@ -168,6 +168,7 @@ var (
 	nameOrID      = matching("a name or an ID", `\PC+`, 128)
 	labelValue    = matching("up to 63 letters, digits, '-', '_' and '.', with a letter or digit at both ends", `[[:alnum:]]([-\w.]*[[:alnum:]])?`, 63)
 	namespaceName = dnsName("a namespace name", validation.IsDNS1123Label)
+	secretName    = dnsName("the name of a Secret, without a namespace", validation.IsDNS1123Subdomain)
 	hostName      = dnsName("a DNS name such as lb.example.com", validation.IsDNS1123Subdomain)
 	domainName    = dnsName("a DNS name or a wildcard", func(name string) []string {
 		return validation.IsDNS1123Subdomain(strings.TrimPrefix(name, "*."))

@@ -44,6 +44,7 @@ const (
 	HTTPRedirectHTTP                   config.Key = "http-redirect-http"
 	CertificateType                    config.Key = "certificate-type"
 	HTTPCertificates                   config.Key = "http-certificates"
+	TLSSecrets                         config.Key = "tls-secrets"
 	HTTPManagedCertificateDomains      config.Key = "http-managed-certificate-domains"
 	HTTPManagedCertificateName         config.Key = "http-managed-certificate-name"
 	HTTPManagedCertificateACMEStaging  config.Key = "http-managed-certificate-acme-staging"
