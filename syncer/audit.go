@@ -26,7 +26,7 @@ func (s *Syncer) runAudits(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-probes.C:
-			if s.journal.Stands(hetznerTopic) {
+			if s.journal.HasProblems(hetznerTopic) {
 				_ = s.fetch(ctx, hetzner.Needs{}) // it sends a request only when the backoff is over
 			}
 		case <-audits.C:

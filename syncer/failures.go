@@ -37,7 +37,7 @@ func outageProblem(err error) problem.Problem {
 func (s *Syncer) reportOutage(project *hetzner.Project) {
 	if err := project.Outage(); err != nil {
 		s.journal.Problems(hetznerTopic, report.Subject{}, outageProblem(err))
-	} else if s.journal.Stands(hetznerTopic) {
+	} else if s.journal.HasProblems(hetznerTopic) {
 		s.journal.Problems(hetznerTopic, report.Subject{})
 		s.enqueueAll(queue.Change)
 	}
@@ -48,7 +48,7 @@ func (s *Syncer) reportOutage(project *hetzner.Project) {
 func (s *Syncer) reportReconcileResult(ctx context.Context, key string, err error, failures int) {
 	subject, topic := report.Subject{Key: key}, key+" reconcile"
 	if err == nil {
-		if s.journal.Stands(topic) {
+		if s.journal.HasProblems(topic) {
 			s.journal.Problems(topic, subject)
 			s.enqueue(key, queue.Periodic) // to take the failure out of the status
 		}

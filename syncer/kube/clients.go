@@ -21,7 +21,7 @@ import (
 // Name is the daemon's name as a user agent, field manager and Event source.
 const Name = "hcloud-lb-sync"
 
-// Clients are the ways into one cluster. A whole clientset would keep the code
+// Clients are the API clients for one cluster. A whole clientset would keep the code
 // of every API group in the binary, and so in memory.
 type Clients struct {
 	Core      corev1client.CoreV1Interface
@@ -33,11 +33,11 @@ type Clients struct {
 	Namespace string
 }
 
-// Hooks watch over every request.
+// Hooks are called for every request.
 type Hooks struct {
 	// PermitWrite stops a write with an error. The Lease client does not ask it.
 	PermitWrite func() error
-	// Reached hears nil when the API server answers, and the error when it does not.
+	// Reached is called with nil when the API server answers, and with the error when it does not.
 	Reached func(error)
 }
 
@@ -88,7 +88,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// ClusterID returns the UID of kube-system, which a cluster has for life.
+// ClusterID returns the UID of kube-system, which never changes.
 func (c *Clients) ClusterID(ctx context.Context) (string, error) {
 	namespace, err := c.Core.Namespaces().Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {

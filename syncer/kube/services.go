@@ -30,7 +30,7 @@ func NewServices(client corev1client.ServicesGetter) *Services {
 	return &Services{client: client, written: map[string]*corev1.Service{}}
 }
 
-// Changes is a count that grows whenever Overlay may give something else.
+// Changes is a count that grows whenever Overlay may have a different result.
 func (s *Services) Changes() int64 { return s.changes.Load() }
 
 // Overlay replaces the cached Services that our own writes have outdated.
@@ -51,7 +51,7 @@ func isNewer(a, b *corev1.Service) bool {
 	return err != nil || order > 0
 }
 
-// Live reads a Service past the cache. It returns nil if there is none.
+// Live reads a Service from the API server. It returns nil if there is none.
 func (s *Services) Live(ctx context.Context, key string) (*corev1.Service, error) {
 	namespace, name, _ := strings.Cut(key, "/")
 	service, err := s.client.Services(namespace).Get(ctx, name, metav1.GetOptions{})

@@ -24,13 +24,15 @@ const (
 	leaseDuration = 15 * time.Second
 	renewDeadline = 10 * time.Second
 	retryPeriod   = time.Second
+	// releaseTimeout keeps a slow API server from delaying the shutdown.
+	releaseTimeout = 2 * time.Second
 )
 
 // errLost means that the Lease could not be renewed in time.
 var errLost = errors.New("the Lease was not renewed in time, so another replica may be leading; the daemon stops, to be started again")
 
-// Fence knows until when this replica may act. Election alone does not stop a
-// process that was frozen, so every request asks the fence. The zero Fence is closed.
+// Fence holds the time until which this replica may write. Election alone does not stop a
+// process that was frozen, so every request calls Permit. The zero Fence permits nothing.
 type Fence struct{ until atomic.Pointer[time.Time] }
 
 // Permit fails once the last renewal of the Lease is too old.
@@ -41,7 +43,7 @@ func (f *Fence) Permit() error {
 	return nil
 }
 
-// lock moves the fence with each renewal.
+// lock extends the Fence's time with each renewal of the Lease.
 type lock struct {
 	resourcelock.LeaseLock
 	fence *Fence
@@ -75,7 +77,7 @@ func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRec
 }
 
 // Lead waits for the Lease, runs work until ctx ends or the Lease is lost, waits
-// for work to return, and only then hands the Lease on.
+// for work to return, and only then releases the Lease.
 func Lead(ctx context.Context, client coordinationclient.LeasesGetter, namespace string, fence *Fence, work func(ctx context.Context, identity string)) error {
 	host, _ := os.Hostname() // only for people; the suffix makes it unique
 	l := &lock{fence: fence, LeaseLock: resourcelock.LeaseLock{
@@ -116,9 +118,9 @@ func Lead(ctx context.Context, client coordinationclient.LeasesGetter, namespace
 	return nil
 }
 
-// release frees the Lease if it is still ours. If that fails, it runs out by itself.
+// release frees the Lease if it is still ours. If that fails, it expires.
 func (l *lock) release(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
 	for range 3 {
 		current, _, err := l.Get(ctx)
@@ -126,7 +128,7 @@ func (l *lock) release(ctx context.Context) {
 			return
 		}
 		current.HolderIdentity, current.LeaseDurationSeconds = "", 1
-		if !apierrors.IsConflict(l.Update(ctx, *current)) { // with a renewal that was cut off
+		if !apierrors.IsConflict(l.Update(ctx, *current)) { // a cancelled renewal can cause a conflict
 			return
 		}
 	}

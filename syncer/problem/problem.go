@@ -1,4 +1,4 @@
-// Package problem is the vocabulary for what is wrong and what cures it.
+// Package problem describes what is wrong and how to fix it.
 package problem
 
 import (
@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// Problem is one gap between what was asked for and what is.
+// Problem is one difference between the wanted state and the live state.
 type Problem struct {
 	Reason Reason `json:"reason"`
-	// Subject tells problems of one reason apart.
+	// Subject distinguishes problems that have the same reason.
 	Subject string `json:"-"`
 	Message string `json:"message"`
 	Remedy  string `json:"remedy"`

@@ -11,7 +11,7 @@ import (
 
 const clusterTopic = "kubernetes"
 
-// ClusterReached hears of every request to the API server, and tells of an outage once.
+// ClusterReached takes the result of every request to the API server, and logs an outage once.
 func (j *Journal) ClusterReached(err error) {
 	switch down := j.ClusterIsDown(); {
 	case err == nil && down:
@@ -28,9 +28,9 @@ func (j *Journal) ClusterReached(err error) {
 }
 
 // ClusterIsDown reports whether the last request to the API server got no answer.
-func (j *Journal) ClusterIsDown() bool { return j.Stands(clusterTopic) }
+func (j *Journal) ClusterIsDown() bool { return j.HasProblems(clusterTopic) }
 
-// ClusterAnswered tells of a recurring task whose request the API server turned down, until it succeeds.
+// ClusterAnswered reports a repeated task whose request the API server refused, until it succeeds.
 func (j *Journal) ClusterAnswered(task string, err error) {
 	var status apierrors.APIStatus
 	if err == nil {

@@ -15,7 +15,7 @@ const (
 	readyCondition    = "LoadBalancerReady"
 	degradedCondition = "LoadBalancerDegraded"
 
-	longestMessage = 4096
+	maxMessageLength = 4096
 )
 
 // State is what a Service's status should say.
@@ -24,7 +24,7 @@ type State struct {
 	Ingress  []corev1.LoadBalancerIngress
 	Serving  bool
 	Problems []problem.Problem
-	// Stalled means that the balancer could not be looked at, so readiness is left as it is.
+	// Stalled means that the balancer could not be read, so readiness is left as it is.
 	Stalled bool
 }
 
@@ -38,7 +38,7 @@ func HasConditions(service *corev1.Service) bool {
 	return meta.FindStatusCondition(service.Status.Conditions, readyCondition) != nil
 }
 
-// WithoutConditions returns the status without what only we write.
+// WithoutConditions returns the status without our conditions.
 func WithoutConditions(status corev1.ServiceStatus) corev1.ServiceStatus {
 	status.Conditions = slices.DeleteFunc(slices.Clone(status.Conditions), func(c metav1.Condition) bool {
 		return c.Type == readyCondition || c.Type == degradedCondition
@@ -46,15 +46,15 @@ func WithoutConditions(status corev1.ServiceStatus) corev1.ServiceStatus {
 	return status
 }
 
-// over returns the status with the state written into it.
-func (s State) over(current corev1.ServiceStatus) corev1.ServiceStatus {
+// applyTo returns the status with the state written into it.
+func (s State) applyTo(current corev1.ServiceStatus) corev1.ServiceStatus {
 	status := *current.DeepCopy()
 	if s.Ingress != nil {
 		status.LoadBalancer.Ingress = s.Ingress
 	}
 	warnings := slices.DeleteFunc(slices.Clone(s.Problems), func(p problem.Problem) bool { return p.Notice })
 	notices := slices.DeleteFunc(slices.Clone(s.Problems), func(p problem.Problem) bool { return !p.Notice })
-	slices.SortStableFunc(warnings, func(a, b problem.Problem) int { return weight(b) - weight(a) })
+	slices.SortStableFunc(warnings, func(a, b problem.Problem) int { return severity(b) - severity(a) })
 
 	degraded := condition(degradedCondition, false, problem.AsExpected, "", nil)
 	if len(warnings) > 0 {
@@ -73,8 +73,8 @@ func (s State) over(current corev1.ServiceStatus) corev1.ServiceStatus {
 	return status
 }
 
-// weight puts the problem that most likely keeps a Service from working first.
-func weight(p problem.Problem) int {
+// severity puts the problem that most likely keeps a Service from working first.
+func severity(p problem.Problem) int {
 	switch p.Reason {
 	case problem.StatusFight:
 		return 2
@@ -85,22 +85,22 @@ func weight(p problem.Problem) int {
 	}
 }
 
-func condition(kind string, holds bool, reason problem.Reason, opening string, problems []problem.Problem) metav1.Condition {
+func condition(kind string, isTrue bool, reason problem.Reason, firstLine string, problems []problem.Problem) metav1.Condition {
 	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: string(reason)}
-	if holds {
+	if isTrue {
 		c.Status = metav1.ConditionTrue
 	}
-	lines := []string{opening}
+	lines := []string{firstLine}
 	for _, p := range problems {
 		lines = append(lines, string(p.Reason)+": "+p.String())
 	}
-	c.Message = clip(strings.TrimSpace(strings.Join(lines, "\n")))
+	c.Message = truncate(strings.TrimSpace(strings.Join(lines, "\n")))
 	return c
 }
 
-func clip(message string) string {
-	if len(message) <= longestMessage {
+func truncate(message string) string {
+	if len(message) <= maxMessageLength {
 		return message
 	}
-	return strings.ToValidUTF8(message[:longestMessage], "") + "…"
+	return strings.ToValidUTF8(message[:maxMessageLength], "") + "…"
 }

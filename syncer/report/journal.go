@@ -29,25 +29,25 @@ type Subject struct {
 type Journal struct {
 	log *zap.Logger
 
-	mu       sync.Mutex
-	events   record.EventRecorder // nil if no Events are to be written
-	standing map[string][]told
+	mu      sync.Mutex
+	events  record.EventRecorder // nil if no Events are to be written
+	current map[string][]loggedProblem
 }
 
-type told struct {
+type loggedProblem struct {
 	problem.Problem
 	at time.Time
 }
 
 // NewJournal returns a journal that writes no Events.
 func NewJournal(log *zap.Logger) *Journal {
-	return &Journal{log: log, standing: map[string][]told{}}
+	return &Journal{log: log, current: map[string][]loggedProblem{}}
 }
 
 // WriteEvents makes the journal write Events too, until stop is called.
 func (j *Journal) WriteEvents(client corev1client.EventsGetter) (stop func()) {
 	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{
-		// By default all Events of a Service share one allowance, and chatter would crowd out a warning.
+		// By default all Events of a Service share one rate limit, so many normal Events could suppress a warning.
 		SpamKeyFunc: func(e *corev1.Event) string { return string(e.InvolvedObject.UID) + e.Reason },
 		// The journal already keeps repeats rare. The default would hold megabytes about Services that are long gone.
 		LRUCacheSize: 512,
@@ -71,39 +71,39 @@ func (j *Journal) Log(about Subject) *zap.Logger {
 	return j.log.WithLazy(fields...)
 }
 
-// Problems replaces what stands under a topic, and tells of the differences.
+// Problems replaces the current problems of a topic, and logs the differences.
 func (j *Journal) Problems(topic string, about Subject, problems ...problem.Problem) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	before := j.standing[topic]
-	var after []told
+	before := j.current[topic]
+	var after []loggedProblem
 	for _, p := range problems {
-		i := slices.IndexFunc(before, func(t told) bool { return t.Problem == p })
+		i := slices.IndexFunc(before, func(t loggedProblem) bool { return t.Problem == p })
 		if i >= 0 && (p.Notice || time.Since(before[i].at) < repeatAfter) {
 			after = append(after, before[i])
 			continue
 		}
-		j.tell(about, p)
-		after = append(after, told{p, time.Now()})
+		j.logProblem(about, p)
+		after = append(after, loggedProblem{p, time.Now()})
 	}
 	for _, old := range before {
 		if !old.Notice && !slices.ContainsFunc(problems, func(p problem.Problem) bool { return !p.Notice && p.Same(old.Problem) }) {
 			j.Log(about).Info("problem ended", zap.String("reason", string(old.Reason)), zap.String("detail", old.Message))
 		}
 	}
-	if j.standing[topic] = after; len(after) == 0 {
-		delete(j.standing, topic)
+	if j.current[topic] = after; len(after) == 0 {
+		delete(j.current, topic)
 	}
 }
 
-// Warn tells of a problem that is over as soon as it is told.
+// Warn logs a one-time problem, which has no end to log.
 func (j *Journal) Warn(about Subject, p problem.Problem) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.tell(about, p)
+	j.logProblem(about, p)
 }
 
-func (j *Journal) tell(about Subject, p problem.Problem) {
+func (j *Journal) logProblem(about Subject, p problem.Problem) {
 	fields := []zap.Field{zap.String("reason", string(p.Reason)), zap.String("detail", p.Message), zap.String("remedy", p.Remedy)}
 	if p.Node != "" {
 		fields = append(fields, zap.String("node", p.Node))
@@ -117,7 +117,7 @@ func (j *Journal) tell(about Subject, p problem.Problem) {
 	}
 }
 
-// Milestone tells of a step in a Service's life.
+// Milestone logs an important change, such as a new balancer, and writes an Event for it.
 func (j *Journal) Milestone(about Subject, reason problem.Reason, detail string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -127,22 +127,22 @@ func (j *Journal) Milestone(about Subject, reason problem.Reason, detail string)
 
 func (j *Journal) event(about Subject, kind string, reason problem.Reason, message string) {
 	if j.events != nil && about.Service != nil {
-		j.events.Event(about.Service, kind, string(reason), clip(message))
+		j.events.Event(about.Service, kind, string(reason), truncate(message))
 	}
 }
 
-// Stands reports whether any problem stands under a topic.
-func (j *Journal) Stands(topic string) bool {
+// HasProblems reports whether a topic has a current problem.
+func (j *Journal) HasProblems(topic string) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return len(j.standing[topic]) > 0
+	return len(j.current[topic]) > 0
 }
 
-// Count returns the number of standing problems, notices aside.
+// Count returns the number of current problems, without notices.
 func (j *Journal) Count() (problems int) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for _, all := range j.standing {
+	for _, all := range j.current {
 		for _, t := range all {
 			if !t.Notice {
 				problems++

@@ -1,5 +1,5 @@
-// Package report tells people what happened and what is wrong: in the log, in
-// Events and in a Service's status, each only when there is news.
+// Package report writes changes and problems to the log, to Events and to a
+// Service's status. It writes only when something is different.
 package report
 
 import (
@@ -19,27 +19,28 @@ func NewLogger(out io.Writer, level, format string) *zap.Logger {
 	if format == "console" {
 		encoder = zapcore.NewConsoleEncoder(encoding)
 	}
-	least, _ := zapcore.ParseLevel(level)
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(out)), least))
+	minLevel, _ := zapcore.ParseLevel(level)
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(out)), minLevel))
 }
 
 // RouteKlog sends client-go's lines to the log. Its errors are warnings, unless
 // explained says that a line of ours already covers them; the rest is debug.
 func RouteKlog(log *zap.Logger, explained func() bool) {
-	demoted := zap.New(demoting{log.Core(), explained}).Named("client-go")
-	klog.SetLoggerWithOptions(zapr.NewLogger(demoted), klog.ContextualLogger(true))
+	lowered := zap.New(levelLowerer{log.Core(), explained}).Named("client-go")
+	klog.SetLoggerWithOptions(zapr.NewLogger(lowered), klog.ContextualLogger(true))
 }
 
-type demoting struct {
+// levelLowerer lowers the level of each line.
+type levelLowerer struct {
 	zapcore.Core
 	explained func() bool
 }
 
-func (d demoting) With(fields []zapcore.Field) zapcore.Core {
-	return demoting{d.Core.With(fields), d.explained}
+func (d levelLowerer) With(fields []zapcore.Field) zapcore.Core {
+	return levelLowerer{d.Core.With(fields), d.explained}
 }
 
-func (d demoting) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+func (d levelLowerer) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
 	if entry.Level >= zapcore.ErrorLevel && !d.explained() {
 		entry.Level = zapcore.WarnLevel
 	} else {

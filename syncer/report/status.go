@@ -18,13 +18,13 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
-var fightBackoff = queue.Backoff{Base: 250 * time.Millisecond, Max: time.Minute}
+var conflictBackoff = queue.Backoff{Base: 250 * time.Millisecond, Max: time.Minute}
 
 const (
-	// fightRounds tells a fight from a single stray write.
-	fightRounds = 3
-	// truce is how long a status has to stand for a fight to be over.
-	truce = 10 * time.Second
+	// After this many overwrites in a row, another controller is managing the status too.
+	maxOverwrites = 3
+	// conflictResetAfter is how long our status must stay unchanged before the count of overwrites is reset.
+	conflictResetAfter = 10 * time.Second
 )
 
 // Publisher writes each Service's state into its status and the journal.
@@ -33,46 +33,46 @@ type Publisher struct {
 	journal  *Journal
 
 	mu   sync.Mutex
-	last map[string]publication
+	last map[string]statusWrite
 }
 
-// publication is our last write to a status, and what became of it.
-type publication struct {
+// statusWrite is our last write to a status, and whether it was overwritten.
+type statusWrite struct {
 	uid     types.UID
 	ingress []corev1.LoadBalancerIngress
 	at      time.Time
-	// announced outlasts a time without addresses.
-	announced string
-	// rounds counts how often in a row somebody has undone it.
-	rounds   int
-	undone   bool
-	resumeAt time.Time
-	rival    string
+	// loggedAddresses is the last addresses that were logged. It is kept while the Service has none.
+	loggedAddresses string
+	// overwrites counts how often in a row another controller has changed it.
+	overwrites   int
+	overwritten  bool
+	resumeAt     time.Time
+	otherManager string
 }
 
 // NewPublisher returns a publisher.
 func NewPublisher(services *kube.Services, journal *Journal) *Publisher {
-	return &Publisher{services: services, journal: journal, last: map[string]publication{}}
+	return &Publisher{services: services, journal: journal, last: map[string]statusWrite{}}
 }
 
-// review notices that a write was undone, or has stood long enough.
-func (p publication) review(service *corev1.Service, now time.Time) publication {
+// compareWith notes that our write was overwritten, or has stayed long enough.
+func (p statusWrite) compareWith(service *corev1.Service, now time.Time) statusWrite {
 	if p.uid != service.UID {
-		return publication{uid: service.UID}
+		return statusWrite{uid: service.UID}
 	}
-	intact := HasConditions(service) && equality.Semantic.DeepEqual(p.ingress, service.Status.LoadBalancer.Ingress)
+	unchanged := HasConditions(service) && equality.Semantic.DeepEqual(p.ingress, service.Status.LoadBalancer.Ingress)
 	switch {
 	case p.at.IsZero():
-	case intact && now.Sub(p.at) >= truce:
-		p.rounds, p.undone, p.resumeAt = 0, false, time.Time{}
-	case !intact && !p.undone:
-		p.rounds, p.undone, p.rival = p.rounds+1, true, cmp.Or(lastOtherWriter(service), p.rival)
-		p.resumeAt = p.at.Add(fightBackoff.After(p.rounds))
+	case unchanged && now.Sub(p.at) >= conflictResetAfter:
+		p.overwrites, p.overwritten, p.resumeAt = 0, false, time.Time{}
+	case !unchanged && !p.overwritten:
+		p.overwrites, p.overwritten, p.otherManager = p.overwrites+1, true, cmp.Or(lastOtherWriter(service), p.otherManager)
+		p.resumeAt = p.at.Add(conflictBackoff.After(p.overwrites))
 	}
 	return p
 }
 
-// lastOtherWriter is empty if the other side only removes fields, which leaves no trace.
+// lastOtherWriter is empty if the other controller only removes fields, which leaves no trace.
 func lastOtherWriter(service *corev1.Service) (manager string) {
 	var latest time.Time
 	for _, entry := range service.ManagedFields {
@@ -83,13 +83,13 @@ func lastOtherWriter(service *corev1.Service) (manager string) {
 	return manager
 }
 
-func (p publication) fight() problem.Problem {
-	rival := "another controller"
-	if p.rival != "" {
-		rival = fmt.Sprintf("another controller, probably %q,", p.rival)
+func (p statusWrite) conflictProblem() problem.Problem {
+	otherManager := "another controller"
+	if p.otherManager != "" {
+		otherManager = fmt.Sprintf("another controller, probably %q,", p.otherManager)
 	}
 	return problem.Problem{
-		Reason: problem.StatusFight, Message: rival + " keeps overwriting the Service's status.loadBalancer",
+		Reason: problem.StatusFight, Message: otherManager + " keeps overwriting the Service's status.loadBalancer",
 		Remedy: "recreate the Service with spec.loadBalancerClass set to a class of ours, or make the other controller ignore it",
 	}
 }
@@ -98,7 +98,7 @@ func (p publication) fight() problem.Problem {
 func (p *Publisher) Publish(ctx context.Context, about Subject, state State) (again time.Time, err error) {
 	service, now := about.Service, time.Now()
 	p.mu.Lock()
-	last := p.last[about.Key].review(service, now)
+	last := p.last[about.Key].compareWith(service, now)
 	p.mu.Unlock()
 	defer func() {
 		p.mu.Lock()
@@ -106,32 +106,32 @@ func (p *Publisher) Publish(ctx context.Context, about Subject, state State) (ag
 		p.last[about.Key] = last
 	}()
 
-	if last.rounds >= fightRounds {
-		state.Problems = append(slices.Clone(state.Problems), last.fight())
+	if last.overwrites >= maxOverwrites {
+		state.Problems = append(slices.Clone(state.Problems), last.conflictProblem())
 	}
 	if !state.Stalled {
 		p.journal.Problems(about.Key, about, state.Problems...)
 	}
-	if status := state.over(service.Status); !equality.Semantic.DeepEqual(status, service.Status) {
-		if last.undone && now.Before(last.resumeAt) {
+	if status := state.applyTo(service.Status); !equality.Semantic.DeepEqual(status, service.Status) {
+		if last.overwritten && now.Before(last.resumeAt) {
 			return last.resumeAt, nil
 		}
 		written, err := p.services.SetStatus(ctx, service, status)
 		if err != nil {
 			return time.Time{}, err
 		}
-		was, is := cmp.Or(last.announced, addresses(service)), addresses(written)
-		p.announce(about, was, is)
-		last.announced = cmp.Or(is, was)
-		last.ingress, last.at, last.undone = written.Status.LoadBalancer.Ingress, now, false
+		was, is := cmp.Or(last.loggedAddresses, addresses(service)), addresses(written)
+		p.logAddresses(about, was, is)
+		last.loggedAddresses = cmp.Or(is, was)
+		last.ingress, last.at, last.overwritten = written.Status.LoadBalancer.Ingress, now, false
 	}
-	if last.rounds > 0 && !last.undone {
-		return last.at.Add(truce), nil
+	if last.overwrites > 0 && !last.overwritten {
+		return last.at.Add(conflictResetAfter), nil
 	}
 	return time.Time{}, nil
 }
 
-func (p *Publisher) announce(about Subject, was, is string) {
+func (p *Publisher) logAddresses(about Subject, was, is string) {
 	switch {
 	case was == is || is == "":
 	case was == "":

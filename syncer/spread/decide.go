@@ -16,11 +16,11 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
-// ClusterDNS is watched without being asked for: it is the usual victim.
+// ClusterDNS is watched without being asked for: its replicas often start on the first Node.
 const ClusterDNS = "kube-system/kube-dns"
 
-// mostEvictions is how many replacements may land on the same Node before we give up.
-const mostEvictions = 3
+// maxEvictions is how many replacements may land on the same Node before we give up.
+const maxEvictions = 3
 
 // endpoint is one ready backend of a Service.
 type endpoint struct {
@@ -47,8 +47,8 @@ func readyEndpoints(all []*discoveryv1.EndpointSlice) (ready []endpoint) {
 	return slices.Compact(ready)
 }
 
-// soleNode returns the Node that has all of the endpoints, or "".
-func soleNode(ready []endpoint) string {
+// onlyNode returns the Node that has all of the endpoints, or "".
+func onlyNode(ready []endpoint) string {
 	if len(ready) == 0 || slices.ContainsFunc(ready, func(e endpoint) bool { return e.node != ready[0].node }) {
 		return ""
 	}
@@ -85,29 +85,29 @@ type history struct {
 	retryAt time.Time
 }
 
-// verdict is what to do about one Service now.
-type verdict struct {
+// decision is what to do about one Service now.
+type decision struct {
 	history  history
 	problems []problem.Problem
 	evict    bool
 }
 
-func judge(h history, policy config.SpreadPolicy, ready []endpoint, nodes func() []*corev1.Node, grace time.Duration, now time.Time) verdict {
-	node := soleNode(ready)
+func decide(h history, policy config.SpreadPolicy, ready []endpoint, nodes func() []*corev1.Node, grace time.Duration, now time.Time) decision {
+	node := onlyNode(ready)
 	if node == "" && len(ready) > 1 {
-		return verdict{}
+		return decision{}
 	}
-	// The count of evictions outlives the dip that each of them causes.
+	// The count of evictions is kept while an evicted pod is being replaced.
 	if len(ready) < 2 || !hasAlternative(node, nodes()) {
 		h.since = time.Time{}
-		return verdict{history: h}
+		return decision{history: h}
 	}
 	if h.since.IsZero() {
 		h.since = now
 	}
-	v := verdict{history: h}
+	d := decision{history: h}
 	if now.Sub(h.since) < grace {
-		return v
+		return d
 	}
 	crowded := problem.Problem{
 		Reason: problem.EndpointsCrowded, Node: node,
@@ -119,15 +119,15 @@ func judge(h history, policy config.SpreadPolicy, ready []endpoint, nodes func()
 	case policy != config.SpreadEvict:
 	case awaitsReplacement:
 		crowded.Remedy = "one pod has been evicted; see to it that its replacement becomes ready, or if there is to be none, delete another pod yourself"
-	case h.evictions >= mostEvictions:
+	case h.evictions >= maxEvictions:
 		crowded.Reason, crowded.Remedy = problem.SpreadGaveUp, "give the pods anti-affinity or a topology spread constraint, and check that another Node has room and matches their selectors"
 		crowded.Message = fmt.Sprintf("%d pods were evicted, and each replacement landed on Node %s again", h.evictions, node)
 	default:
-		crowded.Remedy, v.evict = "one pod is evicted, as soon as disruption budgets allow", !now.Before(h.retryAt)
+		crowded.Remedy, d.evict = "one pod is evicted, as soon as disruption budgets allow", !now.Before(h.retryAt)
 	}
-	v.problems = []problem.Problem{crowded}
+	d.problems = []problem.Problem{crowded}
 	if h.refusal != nil && policy == config.SpreadEvict {
-		v.problems = append(v.problems, *h.refusal)
+		d.problems = append(d.problems, *h.refusal)
 	}
-	return v
+	return d
 }

@@ -18,10 +18,14 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 )
+
+// A scan reads only caches. These bounds keep it cheap, and its reports timely.
+const minScanInterval, maxScanInterval = 250 * time.Millisecond, 10 * time.Second
 
 // Cluster is the cached view of Kubernetes.
 type Cluster interface {
@@ -42,7 +46,7 @@ type Watcher struct {
 
 // Run returns when ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	ticker := time.NewTicker(min(max(w.Config.SpreadGrace/4, 250*time.Millisecond), 10*time.Second))
+	ticker := time.NewTicker(min(max(w.Config.SpreadGrace/4, minScanInterval), maxScanInterval))
 	defer ticker.Stop()
 	for {
 		select {
@@ -62,22 +66,22 @@ func (w *Watcher) scan(ctx context.Context) {
 	evicted := false
 	for _, service := range w.Cluster.Services() {
 		key, served := ownership.Key(service), ownership.Serves(w.Config, service)
-		settings, mistakes := annotation.Spread.Read(service.Annotations)
+		settings, invalid := annotation.Spread.Read(service.Annotations)
 		policy := settings.Spread
 		if policy.Value == config.SpreadOff || !served && key != ClusterDNS && !policy.Stated() && !policy.Invalid {
 			continue
 		}
 		about, ready := report.Subject{Key: key, Service: service}, readyEndpoints(w.Cluster.EndpointSlices(key))
-		v := judge(w.histories[key], policy.Value, ready, nodes, w.Config.SpreadGrace, time.Now())
-		if len(mistakes) > 0 && !served {
-			v.problems = append(v.problems, problem.Problem{Reason: problem.InvalidAnnotation, Message: mistakes[0].Message, Remedy: mistakes[0].Remedy})
+		d := decide(w.histories[key], policy.Value, ready, nodes, w.Config.SpreadGrace, time.Now())
+		if len(invalid) > 0 && !served {
+			d.problems = append(d.problems, problem.Problem{Reason: problem.InvalidAnnotation, Message: invalid[0].Message, Remedy: invalid[0].Remedy})
 		}
-		w.Journal.Problems(topic(key), about, v.problems...)
-		if v.evict && !evicted && !w.Config.DryRun {
-			v.history = w.evictOne(ctx, about, ready, v.history)
-			evicted = v.history.refusal == nil
+		w.Journal.Problems(topic(key), about, d.problems...)
+		if d.evict && !evicted && !w.Config.DryRun {
+			d.history = w.evictOne(ctx, about, ready, d.history)
+			evicted = d.history.refusal == nil
 		}
-		histories[key] = v.history
+		histories[key] = d.history
 	}
 	for key := range w.histories {
 		if _, watched := histories[key]; !watched {
@@ -90,7 +94,7 @@ func (w *Watcher) scan(ctx context.Context) {
 var errNoCandidate = errors.New("no two pods are ready of which one has a controller that could replace it elsewhere")
 
 func (w *Watcher) evictOne(ctx context.Context, about report.Subject, ready []endpoint, h history) history {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, timing.APIRequestTimeout)
 	defer cancel()
 	pod, err := w.choose(ctx, about.Service, ready)
 	if err == nil {
@@ -113,7 +117,7 @@ func (w *Watcher) evictOne(ctx context.Context, about report.Subject, ready []en
 }
 
 // choose reads the pods themselves: a slice can lag, and can be written by hand
-// to point at a pod that is none of the Service's.
+// to point at a pod that does not belong to the Service.
 func (w *Watcher) choose(ctx context.Context, service *corev1.Service, ready []endpoint) (*corev1.Pod, error) {
 	var chosen *corev1.Pod
 	alive := 0
