@@ -29,6 +29,9 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/spread"
 )
 
+// slowCacheSync is when a wait for the first listings is logged. Even a large cluster needs less.
+const slowCacheSync = 30 * time.Second
+
 // version is set by the Makefile.
 var version string
 
@@ -103,7 +106,7 @@ func run(command config.Command, c *config.Config) error {
 	return nil
 }
 
-// permit is asked before every request to Hetzner and every write to Kubernetes.
+// permit is called before every request to Hetzner and every write to Kubernetes.
 func (a *app) permit() error {
 	if a.config.LeaderElect {
 		return a.fence.Permit()
@@ -145,7 +148,7 @@ func (a *app) identify(ctx context.Context) (err error) {
 	return err
 }
 
-// daemon starts from the outside in, and its deferred calls stop in reverse.
+// daemon starts the HTTP server, the caches and then the workers. They stop in reverse order.
 func (a *app) daemon(ctx context.Context) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50) // the heap is small and mostly cache, so this is cheap
@@ -170,7 +173,7 @@ func (a *app) daemon(ctx context.Context) error {
 	defer a.cache.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	overdue := time.AfterFunc(30*time.Second, func() {
+	overdue := time.AfterFunc(slowCacheSync, func() {
 		if !a.journal.ClusterIsDown() {
 			a.log.Warn("waiting for the caches")
 		}
@@ -222,7 +225,7 @@ func (a *app) plan(ctx context.Context, command config.Command) error {
 	if err := a.connect(); err != nil {
 		return err
 	}
-	// Asked even if it is set: an informer would wait for ever where this fails at once.
+	// Read the ID even if it is set. If the API server is down, this fails at once, but an informer would wait for ever.
 	id, err := a.clients.ClusterID(ctx)
 	if err != nil {
 		return err

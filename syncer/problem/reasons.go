@@ -69,7 +69,7 @@ const (
 	UnclassedLeftAlone Reason = "UnclassedLeftAlone"
 )
 
-// The daemon's surroundings.
+// The Hetzner API and the Kubernetes API.
 const (
 	HetznerUnauthorized   Reason = "HetznerUnauthorized"
 	HetznerUnreachable    Reason = "HetznerUnreachable"
@@ -85,7 +85,7 @@ const (
 	SpreadGaveUp     Reason = "SpreadGaveUp"
 )
 
-// States and happenings that are no problem.
+// States and events that are not problems.
 const (
 	Serving           Reason = "Serving"
 	Provisioning      Reason = "Provisioning"

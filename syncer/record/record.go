@@ -14,7 +14,7 @@ import (
 // Version is the newest format that this release understands.
 const Version = 1
 
-// Origin says how a balancer came into our hands.
+// Origin says whether we created a balancer or adopted it.
 type Origin string
 
 // The origins.
@@ -24,16 +24,16 @@ const (
 )
 
 // Record is what is remembered about one Service. It is written before the
-// change that it accounts for.
+// change that it describes.
 type Record struct {
 	Version int       `json:"version"`
 	Cluster string    `json:"cluster"`
 	UID     types.UID `json:"uid"`
-	// Class tells a Service that changed its class from a daemon that changed its classes.
+	// Class shows whether the Service changed its class, or the daemon changed the classes that it serves.
 	Class string `json:"class,omitempty"`
 	// Robotlb means that robotlb's defaults apply, also once its finalizer is gone.
 	Robotlb bool `json:"robotlb,omitempty"`
-	// Since orders the claims on a shared balancer.
+	// Since is when the Service got the balancer. On a shared one, the earliest Service is the owner.
 	Since time.Time `json:"since,omitzero"`
 	// Host is the Service whose share-with let this one in from another namespace.
 	Host types.UID `json:"host,omitempty"`
@@ -43,15 +43,15 @@ type Record struct {
 	Inherited map[string]string `json:"inherited,omitempty"`
 	// Certificates means that the Service may have managed certificates.
 	Certificates bool `json:"certificates,omitempty"`
-	// Left is when the Service went. The record stays until its certificates have too.
+	// Left is when the Service was deleted. The record stays until its certificates are deleted too.
 	Left     time.Time `json:"left,omitzero"`
 	Balancer Balancer  `json:"balancer,omitzero"`
 }
 
-// AwaitsCreation reports whether the record announces a balancer that it does not name yet.
+// AwaitsCreation reports whether the record is for a balancer whose ID is not known yet.
 func (r Record) AwaitsCreation() bool { return r.Version != 0 && r.Balancer.ID == 0 && r.Left.IsZero() }
 
-// Forgets reports whether r no longer accounts for a part that an earlier record did.
+// Forgets reports whether r lacks a part that an earlier record lists.
 func (r Record) Forgets(earlier Record) bool {
 	was, is := earlier.Balancer, r.Balancer
 	return lacks(r.Ports, earlier.Ports) || lacks(is.Targets, was.Targets) || lacks(is.Labels, was.Labels) || lacks(is.ReverseDNS, was.ReverseDNS) ||
@@ -62,7 +62,7 @@ func lacks[T comparable](items, wanted []T) bool {
 	return slices.ContainsFunc(wanted, func(item T) bool { return !slices.Contains(items, item) })
 }
 
-// Balancer is the part of a Record that all Services on one balancer have alike.
+// Balancer is the part of a Record that all Services on one balancer have in common.
 type Balancer struct {
 	// ID is 0 until the creation is known to have happened.
 	ID     int64  `json:"id,omitempty"`
@@ -70,7 +70,7 @@ type Balancer struct {
 	// Token is the digest of the token that last showed the balancer.
 	Token string `json:"token,omitempty"`
 
-	// Targets, Labels and ReverseDNS are ours among parts that may be foreign.
+	// Targets, Labels and ReverseDNS list the parts that we added. Other tools may have added more.
 	Targets    []hetzner.Target `json:"targets,omitempty"`
 	Labels     []string         `json:"labels,omitempty"`
 	ReverseDNS []string         `json:"reverseDNS,omitempty"`
@@ -92,7 +92,7 @@ func (b Balancer) LabelKeys() []string {
 	return append([]string{b.ServerLabel}, b.FormerLabels...)
 }
 
-// Undo is the part that had to make way for a step, to be put back if that step is refused.
+// Undo is the part that was removed so that a step could run. It is put back if that step is refused.
 type Undo struct {
 	For        string             `json:"for,omitempty"`
 	Attachment hetzner.Attachment `json:"attachment,omitzero"`
