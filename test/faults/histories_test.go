@@ -188,17 +188,19 @@ func TestRandomHistories(t *testing.T) {
 			for j := range played[:2] {
 				played[j].Kind = "service is made or edited"
 			}
-			m := newModel(&runner{World: cluster.World(t, behaviour.options)})
 			defer func() {
 				if t.Failed() {
 					t.Logf("history: %+v", played)
 				}
 			}()
-			for _, e := range played {
-				m.play(e)
-			}
-			m.Cloud.SetQuota(3600)
-			m.settle(m.complaint)
+			inWorld(t, behaviour.options, func(r *runner) {
+				m := newModel(r)
+				for _, e := range played {
+					m.play(e)
+				}
+				m.Cloud.SetQuota(3600)
+				m.settle(m.mismatch)
+			})
 		})
 	}
 }

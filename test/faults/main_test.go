@@ -3,7 +3,6 @@ package faults
 
 import (
 	"flag"
-	"sync"
 	"testing"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 )
 
 var (
+	simulate  = flag.Bool("simulate", false, "run in simulated Worlds, with no API server and no real time")
 	soak      = flag.Bool("soak", false, "run every fault point, 10,000 histories and an hour of churn")
 	histories = flag.Int("histories", 10_000, "how many histories a soak runs")
 	churn     = flag.Duration("churn", time.Hour, "how long a soak churns")
@@ -31,36 +31,60 @@ var behaviours = []struct {
 
 var cluster *Cluster
 
-func TestMain(m *testing.M) { Main(m, &cluster) }
+func TestMain(m *testing.M) {
+	if flag.Parse(); *simulate {
+		m.Run()
+		return
+	}
+	Main(m, &cluster)
+}
+
+// inWorld runs a test in a real or a simulated World, as the flag says.
+func inWorld(t *testing.T, options cloud.Options, test func(*runner)) {
+	if *simulate {
+		Simulate(t, options, func(w *World) { test(newRunner(w)) })
+	} else {
+		test(newRunner(cluster.World(t, options)))
+	}
+}
+
+func skipIfSimulated(t *testing.T) {
+	if *simulate {
+		t.Skip("it tests real processes, which -simulate leaves out")
+	}
+}
 
 // runner keeps a daemon running, as a kubelet does.
 type runner struct {
 	*World
-	mu     sync.Mutex // kill is called from a server's goroutine
+	// busy is a lock, because kill is called from a server's goroutine. Waiting for a mutex would stop a simulated clock.
+	busy   chan struct{}
 	daemon *Daemon
 }
 
+func newRunner(w *World) *runner { return &runner{World: w, busy: make(chan struct{}, 1)} }
+
 func (r *runner) kill() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.busy <- struct{}{}
+	defer func() { <-r.busy }()
 	r.daemon.Kill()
 }
 
 func (r *runner) revive() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.busy <- struct{}{}
+	defer func() { <-r.busy }()
 	if r.daemon == nil || !r.daemon.Running() {
 		r.daemon = r.Launch()
 	}
 }
 
 // settle waits until a check has been satisfied throughout a whole audit in which nothing was written.
-func (r *runner) settle(check func() (complaint string)) {
+func (r *runner) settle(check func() (failure string)) {
 	r.Helper()
 	r.Until(func() string {
 		r.revive()
-		if complaint := check(); complaint != "" {
-			return complaint
+		if failure := check(); failure != "" {
+			return failure
 		}
 		before, audits := len(r.Cloud.Requests()), len(r.daemon.Lines(`"msg":"resync"`))
 		r.Eventually("two audits", func() bool { return len(r.daemon.Lines(`"msg":"resync"`)) >= audits+2 || !r.daemon.Running() })

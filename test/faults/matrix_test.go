@@ -87,8 +87,12 @@ func (r result) points() (all []point) {
 
 // run plays the scenario with a fault. The number of status writes varies from
 // run to run, so it also reports whether the point was reached.
-func (s scenario) run(t *testing.T, options cloud.Options, p point, want string) (_ result, reached bool) {
-	r := &runner{World: cluster.World(t, options)}
+func (s scenario) run(t *testing.T, options cloud.Options, p point, want string) (ended result, reached bool) {
+	inWorld(t, options, func(r *runner) { ended = s.play(r, p, want) })
+	return ended, p.write <= ended.writes[p.side]
+}
+
+func (s scenario) play(r *runner, p point, want string) result {
 	r.Cloud.Edit(func(state *cloud.State) { state.AddNetwork("one"); state.AddNetwork("two") })
 	r.AddNodes("old", 2)
 	intact := terraform(r.World)
@@ -100,7 +104,7 @@ func (s scenario) run(t *testing.T, options cloud.Options, p point, want string)
 	}
 	r.Cloud.Observe(func(state *cloud.State) {
 		if b := state.Balancer("front"); !intact(state) || len(state.Balancers) > 2 || b != nil && len(state.Reached(b)) < s.fewest {
-			t.Errorf("a foreign part was touched, a balancer doubled or a gap opened: %d balancers, front is %+v", len(state.Balancers), b)
+			r.Errorf("a foreign part was touched, a balancer doubled or a gap opened: %d balancers, front is %+v", len(state.Balancers), b)
 		}
 	})
 	if s.cold {
@@ -144,5 +148,5 @@ func (s scenario) run(t *testing.T, options cloud.Options, p point, want string)
 	for to, count := range counts {
 		ended.writes[to] = int(count.Load())
 	}
-	return ended, p.write <= ended.writes[p.side]
+	return ended
 }

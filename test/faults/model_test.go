@@ -96,8 +96,8 @@ func (s *modelService) wants(name string, node *modelNode) (must, may bool) {
 	return selected && !node.leaving, selected && (!node.leaving || hasPod)
 }
 
-// complaint returns the first way in which the world is not as the model says.
-func (m *model) complaint() (complaint string) {
+// mismatch returns the first way in which the world is not as the model says.
+func (m *model) mismatch() (mismatch string) {
 	live := map[string]*corev1.Service{}
 	for name := range balancerOf {
 		if live[name] = m.Service(name); (live[name] != nil) != (m.services[name] != nil) {
@@ -111,25 +111,25 @@ func (m *model) complaint() (complaint string) {
 		labels := 0
 		for _, b := range s.Balancers {
 			labels += len(s.Reached(b)) - Count(b.Targets, func(t cloud.Target) bool { return t.Selector == "" })
-			complaint += m.complaintAbout(s, b, live)
+			mismatch += m.mismatchIn(s, b, live)
 		}
 		for name := range m.services {
-			complaint += Unless(s.Balancer(balancerOf[name]) != nil, "%s has no balancer. ", name)
+			mismatch += Unless(s.Balancer(balancerOf[name]) != nil, "%s has no balancer. ", name)
 		}
 		for _, server := range s.Servers {
 			if server.Name != m.Name("control") {
 				labels -= len(server.Labels) - 1
-				complaint += Unless(server.Labels["owner"] == "terraform", "%s lost a foreign label. ", server.Name)
+				mismatch += Unless(server.Labels["owner"] == "terraform", "%s lost a foreign label. ", server.Name)
 			}
 		}
-		complaint += Unless(labels == 0, "%d labels on servers serve nothing. ", -labels)
+		mismatch += Unless(labels == 0, "%d labels on servers serve nothing. ", -labels)
 	})
-	return complaint
+	return mismatch
 }
 
-func (m *model) complaintAbout(s *cloud.State, b *cloud.Balancer, live map[string]*corev1.Service) (complaint string) {
+func (m *model) mismatchIn(s *cloud.State, b *cloud.Balancer, live map[string]*corev1.Service) (mismatch string) {
 	expect := func(holds bool, format string, args ...any) {
-		complaint += Unless(holds, b.Name+": "+format+". ", args...)
+		mismatch += Unless(holds, b.Name+": "+format+". ", args...)
 	}
 	must, may, ports, byLabel := map[int64]bool{}, map[int64]bool{}, 0, false
 	if b.Name == "terraform" {
@@ -162,5 +162,5 @@ func (m *model) complaintAbout(s *cloud.State, b *cloud.Balancer, live map[strin
 		delete(may, target.Server)
 	}
 	expect(len(must) == 0, "it misses %v", slices.Collect(maps.Keys(must)))
-	return complaint
+	return mismatch
 }

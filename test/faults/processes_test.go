@@ -11,6 +11,7 @@ import (
 )
 
 func TestAPIServerRestartsInTheMiddleOfABurst(t *testing.T) {
+	skipIfSimulated(t)
 	t.Parallel()
 	w := Private(t, cluster.Binary).Whole(t, cloud.Options{ActionTime: 100 * time.Millisecond})
 	w.Bypass()
@@ -31,13 +32,14 @@ func TestAPIServerRestartsInTheMiddleOfABurst(t *testing.T) {
 
 // TestChurn uses new names all the time, so that whatever is kept by name would grow.
 func TestChurn(t *testing.T) {
+	skipIfSimulated(t)
 	t.Parallel()
 	const rounds = 6
 	length := time.Duration(0)
 	if *soak {
 		length = *churn
 	}
-	m := newModel(&runner{World: cluster.World(t, cloud.Options{Quota: 1_000_000})})
+	m := newModel(newRunner(cluster.World(t, cloud.Options{Quota: 1_000_000})))
 	m.Env = append(m.Env, "LBSYNC_REQUESTS_PER_HOUR=1000000", "LBSYNC_HTTP_ADDRESS=127.0.0.1:0")
 	m.revive()
 	first := m.daemon
@@ -53,7 +55,7 @@ func TestChurn(t *testing.T) {
 			m.DeleteNode(name)
 			m.Cloud.Edit(func(s *cloud.State) { s.RemoveServer(server) })
 		}
-		m.settle(m.complaint)
+		m.settle(m.mismatch)
 		goroutines, heap = append(goroutines, m.daemon.Metric("go_goroutines")), append(heap, m.daemon.Metric("go_memstats_next_gc_bytes")/(1<<20))
 	}
 	t.Logf("%d rounds of churn, %d requests; goroutines %v; heap goal in MiB %.1f", played, len(m.Cloud.Requests()), goroutines, heap)

@@ -25,19 +25,20 @@ func TestSuccessorForgetsNothingThatItsFirstReadsDoNotShow(t *testing.T) {
 	} {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
-			r := &runner{World: cluster.World(t, cloud.Options{ReadLag: 2500 * time.Millisecond})}
-			ids := r.AddNodes("old", 2)
-			terraform(r.World)
-			r.Eventually("reads to catch up", r.Cloud.CaughtUp)
-			r.revive()
-			r.AddService("web", s.given...)
-			r.AwaitReady("web")
-			r.Eventually("both targets", func() bool { return len(r.Reached("web")) >= len(ids) })
-			r.kill()
-			s.act(r.World)
-			r.settle(func() string {
-				got := outcome(r.World, "web")
-				return Unless(s.accepts(got), "it should have %q and lack %q:\n%s", s.has, s.lacks, got)
+			inWorld(t, cloud.Options{ReadLag: 2500 * time.Millisecond}, func(r *runner) {
+				ids := r.AddNodes("old", 2)
+				terraform(r.World)
+				r.Eventually("reads to catch up", r.Cloud.CaughtUp)
+				r.revive()
+				r.AddService("web", s.given...)
+				r.AwaitReady("web")
+				r.Eventually("both targets", func() bool { return len(r.Reached("web")) >= len(ids) })
+				r.kill()
+				s.act(r.World)
+				r.settle(func() string {
+					got := outcome(r.World, "web")
+					return Unless(s.accepts(got), "it should have %q and lack %q:\n%s", s.has, s.lacks, got)
+				})
 			})
 		})
 	}
