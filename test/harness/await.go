@@ -14,12 +14,12 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
 )
 
-// Patience is how long anything is waited for. It measures nothing, so it is
-// long enough for a machine that is very busy.
+// Patience is the timeout of every wait in a World that is not simulated. It is
+// long enough for a very busy machine.
 var Patience = 150 * time.Second
 
 func init() {
-	flag.DurationVar(&Patience, "patience", Patience, "how long a test waits for anything")
+	flag.DurationVar(&Patience, "patience", Patience, "the timeout of each wait in a test with real processes")
 }
 
 // Until polls until a check returns no failure message.
@@ -72,7 +72,7 @@ func (w *World) Expect(holds bool, format string, args ...any) {
 	}
 }
 
-// Writes returns the writes to Hetzner after the first so many requests.
+// Writes returns the writes to Hetzner that follow the first `after` requests.
 func (w *World) Writes(after int) []hetznertest.Request {
 	return slices.DeleteFunc(slices.Clone(w.Cloud.Requests()[after:]), func(r hetznertest.Request) bool { return !r.IsWrite() })
 }
@@ -97,7 +97,7 @@ func (w *World) Find(s *hetznertest.State, service string) *hetznertest.Balancer
 	return s.Balancer(service)
 }
 
-// Balancer returns a copy of what Find does.
+// Balancer returns a copy of the balancer that Find returns.
 func (w *World) Balancer(service string) (found *hetznertest.Balancer) {
 	w.Cloud.View(func(s *hetznertest.State) {
 		if b := w.Find(s, service); b != nil {
@@ -107,7 +107,7 @@ func (w *World) Balancer(service string) (found *hetznertest.Balancer) {
 	return found
 }
 
-// Console changes a balancer behind the daemon's back.
+// Console changes a balancer directly, as a person does in Hetzner's console.
 func (w *World) Console(service string, edit func(*hetznertest.Balancer)) {
 	w.Cloud.Edit(func(s *hetznertest.State) { edit(w.Find(s, service)) })
 }
@@ -160,7 +160,7 @@ func (w *World) AwaitPorts(service string, ports ...int) *hetznertest.Balancer {
 	return w.AwaitBalancer(service, fmt.Sprint("to listen on ", ports), func(b *hetznertest.Balancer) bool { return slices.Equal(listenPorts(b), ports) })
 }
 
-// Fewest returns a function that tells the fewest machines that the balancer has reached from now on.
+// Fewest returns a function that gives the lowest number of targets that the balancer has had since this call.
 func (w *World) Fewest(service string) func() int {
 	var fewest atomic.Int64
 	fewest.Store(1 << 30)

@@ -1,5 +1,6 @@
-// Package harness runs the built daemon against a real etcd and kube-apiserver
-// and the stand-in for Hetzner, all on loopback.
+// Package harness gives a test a World: the daemon, Kubernetes and a fake of
+// Hetzner's API. Cluster.World runs the built binary against a real etcd and
+// kube-apiserver on loopback. Simulate runs everything in the test's process.
 package harness
 
 import (
@@ -124,7 +125,7 @@ func (c *Cluster) start() (err error) {
 		"--token-auth-file=" + in("tokens"), "--authorization-mode=RBAC",
 		"--service-account-issuer=" + c.url, "--service-account-key-file=" + in("sa.key"), "--service-account-signing-key-file=" + in("sa.key"),
 		"--service-cluster-ip-range=10.96.0.0/16", "--service-node-port-range=30000-39999", "--enable-priority-and-fairness=false",
-		// Both wait for controllers that do not run here.
+		// Both plugins need controllers that do not run here.
 		"--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
 	}
 	c.Interface, err = kubernetes.NewForConfig(&rest.Config{

@@ -39,7 +39,7 @@ type Daemon struct {
 	lines  []Line
 }
 
-// Launch starts a daemon.
+// Launch starts a daemon and returns at once.
 func (w *World) Launch(env ...string) *Daemon {
 	w.Helper()
 	start := w.startBinary
@@ -126,7 +126,7 @@ func (d *Daemon) Await(parts ...string) Line {
 	return d.Lines(parts...)[0]
 }
 
-// Resyncs waits for some more audits.
+// Resyncs waits until the daemon has logged count more resyncs.
 func (d *Daemon) Resyncs(count int) {
 	d.w.Helper()
 	const summary = `"msg":"resync"`
@@ -138,17 +138,17 @@ func (d *Daemon) Resyncs(count int) {
 	d.w.poll(expected, func() string { return Unless(len(d.Lines(summary)) >= want, "more resyncs") })
 }
 
-// Quiet fails if a whole audit, and the passes after it, write to Hetzner.
+// Quiet waits for two resyncs, and fails if the daemon writes to Hetzner meanwhile.
 func (d *Daemon) Quiet() {
 	d.w.Helper()
 	before := len(d.w.Cloud.Requests())
 	d.Resyncs(2)
 	if writes := d.w.Writes(before); len(writes) > 0 {
-		d.w.Errorf("a further pass wrote: %v", writes)
+		d.w.Errorf("the daemon still writes: %v", writes)
 	}
 }
 
-// Settled is Quiet once the backlog has ended. Cosmetic steps come last, after all that a test can wait for.
+// Settled waits until the backlog is empty, and then calls Quiet. Use it when low-priority changes, such as labels, may still be due.
 func (d *Daemon) Settled() {
 	d.w.Helper()
 	d.w.Eventually("the backlog to end", func() bool {
@@ -190,7 +190,7 @@ func (d *Daemon) Metric(series string) (value float64) {
 	return value
 }
 
-// checkDaemons ends the daemons, and holds every test to what is always true.
+// checkDaemons kills the daemons, and makes the checks that apply to every test.
 func (w *World) checkDaemons() {
 	for _, d := range w.daemons {
 		d.Kill()
@@ -198,7 +198,7 @@ func (w *World) checkDaemons() {
 			w.Errorf("the log has the token in it")
 		}
 		if i := slices.IndexFunc(d.Lines(), func(l Line) bool { return l.Msg == "" }); i >= 0 {
-			w.Errorf("the log has a line that is not ours, such as a panic or a data race: %s", d.Lines()[i].Text)
+			w.Errorf("the log has a line that is not JSON, such as a panic or a data race: %s", d.Lines()[i].Text)
 		}
 	}
 	for _, request := range w.Proxy.Requests() {
@@ -207,11 +207,11 @@ func (w *World) checkDaemons() {
 		}
 	}
 	if w.Failed() {
-		w.dump()
+		w.logDiagnostics()
 	}
 }
 
-func (w *World) dump() {
+func (w *World) logDiagnostics() {
 	for i, d := range w.daemons {
 		var log strings.Builder
 		for _, line := range d.Lines() {

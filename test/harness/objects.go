@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -17,7 +18,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
 )
 
-var persistently = wait.Backoff{Steps: 200, Duration: 5e6}
+var conflictRetry = wait.Backoff{Steps: 200, Duration: 5 * time.Millisecond}
 
 func ignoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
@@ -26,7 +27,7 @@ func ignoreNotFound(err error) error {
 	return err
 }
 
-// AddServer adds a cloud server that is named like the world's Node would be.
+// AddServer adds a cloud server that has the name of a Node in this world.
 func (w *World) AddServer(short string) (server hetznertest.Server) {
 	w.Cloud.Edit(func(s *hetznertest.State) { server = *s.AddServer(w.Name(short)) })
 	return server
@@ -102,7 +103,7 @@ func Taint(key string) func(*corev1.Node) {
 // EditNode changes a Node's metadata or spec.
 func (w *World) EditNode(short string, edit func(*corev1.Node)) {
 	w.Helper()
-	w.Must(retry.RetryOnConflict(persistently, func() error {
+	w.Must(retry.RetryOnConflict(conflictRetry, func() error {
 		node, err := w.CoreV1().Nodes().Get(ctx, w.Name(short), metav1.GetOptions{})
 		if err == nil {
 			edit(node)
@@ -196,7 +197,7 @@ func (w *World) Service(service string) *corev1.Service {
 // EditService changes a Service's metadata or spec.
 func (w *World) EditService(service string, edits ...func(*corev1.Service)) {
 	w.Helper()
-	w.Must(retry.RetryOnConflict(persistently, func() error {
+	w.Must(retry.RetryOnConflict(conflictRetry, func() error {
 		object := w.Service(service)
 		for _, edit := range edits {
 			edit(object)
@@ -221,7 +222,7 @@ func (w *World) DeleteService(service string) {
 	w.Must(ignoreNotFound(w.CoreV1().Services(namespace).Delete(ctx, name, metav1.DeleteOptions{})))
 }
 
-// Vanish deletes a Service past its finalizers.
+// Vanish removes a Service's finalizers and deletes it, so the daemon cannot clean up first.
 func (w *World) Vanish(service string) {
 	w.Helper()
 	namespace, name := w.split(service)

@@ -20,7 +20,7 @@ import (
 
 var realAPIServer = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, ForceAttemptHTTP2: true}
 
-// Proxy stands between the daemon and the API server. It signs in as the
+// Proxy forwards the daemon's requests to the API server. It authenticates as the
 // daemon's service account, shows it one world only, and can inject faults.
 type Proxy struct {
 	forward *httputil.ReverseProxy
@@ -94,24 +94,24 @@ func (p *Proxy) Writes(part string) int {
 	return Count(p.Requests(), func(r hetznertest.Request) bool { return r.IsWrite() && strings.Contains(r.Path, part) })
 }
 
-// SetFault asks a function about every request. A negative Status cuts the connection.
+// SetFault sets a function that picks the fault for each request. A negative Status cuts the connection.
 func (p *Proxy) SetFault(fault func(hetznertest.Request) hetznertest.Fault) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.fault = fault
 }
 
-// SilenceWatches keeps the open watches open, and lets nothing more through them.
+// SilenceWatches drops all further events of the current watches, and leaves them open.
 func (p *Proxy) SilenceWatches() { p.takeWatches(func(w *watchBody) { w.silent.Store(true) }) }
 
 // CutWatches closes the open watches.
 func (p *Proxy) CutWatches() { p.takeWatches(func(w *watchBody) { _ = w.Close() }) }
 
-func (p *Proxy) takeWatches(treat func(*watchBody)) {
+func (p *Proxy) takeWatches(apply func(*watchBody)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, watch := range p.watches {
-		treat(watch)
+		apply(watch)
 	}
 	p.watches = nil
 }

@@ -43,17 +43,17 @@ type World struct {
 	daemons   []*Daemon
 }
 
-// World takes a part of the cluster, and wipes it when the test ends.
+// World takes a part of the cluster, and empties it when the test ends.
 func (c *Cluster) World(t T, options hetznertest.Options) *World {
 	t.Helper()
-	slot, fresh := c.takeSlot()
+	slot, fresh := c.reserveSlot()
 	w := &World{T: t, Cluster: c, suffix: fmt.Sprint("-", slot)}
 	if fresh {
 		w.createNamespaces("shop", "other", "kube-system")
 		w.copyRole()
 	}
 	t.Cleanup(func() {
-		w.wipe()
+		w.deleteObjects()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.freeSlots = append(c.freeSlots, slot)
@@ -71,7 +71,7 @@ func (c *Cluster) Whole(t T, options hetznertest.Options) *World {
 	return w
 }
 
-func (c *Cluster) takeSlot() (slot int, fresh bool) {
+func (c *Cluster) reserveSlot() (slot int, fresh bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.freeSlots) == 0 {
@@ -115,7 +115,7 @@ func (w *World) createNamespaces(names ...string) {
 	}
 }
 
-// copyRole gives the daemon in its own namespace just what the manifests give it in kube-system.
+// copyRole copies the shipped Role and RoleBinding from kube-system to the daemon's namespace.
 func (w *World) copyRole() {
 	meta := metav1.ObjectMeta{Namespace: w.Name("kube-system"), Name: name}
 	role, err := w.RbacV1().Roles("kube-system").Get(ctx, name, metav1.GetOptions{})
@@ -158,7 +158,7 @@ func (w *World) Bypass() {
 	w.Must(writeKubeconfig(filepath.Join(w.Dir, "kubeconfig"), w.url, w.daemonToken, w.Name("kube-system")))
 }
 
-func (w *World) wipe() {
+func (w *World) deleteObjects() {
 	now, mine := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{LabelSelector: worldLabel + "=w" + w.suffix}
 	services, err := w.CoreV1().Services("").List(ctx, mine)
 	w.Must(err)
