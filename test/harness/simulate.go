@@ -2,7 +2,7 @@ package harness
 
 import (
 	"net/http"
-	"strings"
+	"runtime/debug"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -26,11 +26,11 @@ const (
 	shutdownTime = time.Hour
 )
 
-// isolateClientGo turns off client-go's global log and its global rate limit for
-// errors. The limit would compare times from the clocks of different tests.
-var isolateClientGo = sync.OnceFunc(func() {
+var prepareProcess = sync.OnceFunc(func() {
+	// client-go's global rate limit for errors would compare times from the clocks of different tests.
 	utilruntime.ErrorHandlers = nil
 	klog.SetLoggerWithOptions(klog.Logger{}, klog.ContextualLogger(true))
+	debug.SetGCPercent(400) // the tests are short of CPU, not of memory
 })
 
 // Simulate runs a test in a World that needs no other process. The daemon runs
@@ -42,7 +42,7 @@ var isolateClientGo = sync.OnceFunc(func() {
 // The test must not use t.Context() or other channels that were made outside it.
 func Simulate(t *testing.T, options hetznertest.Options, test func(*World)) {
 	t.Helper()
-	isolateClientGo()
+	prepareProcess()
 	synctest.Test(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(shutdownTime) })
 		api := handlerTransport(apiserver.New())
@@ -75,13 +75,11 @@ func (w *World) Wait(duration time.Duration) {
 	}
 }
 
-// takingTime moves the clock during a write to certificates. On a real clock, what
-// comes after a request is later than what came before it, and the daemon relies on that.
+// takingTime moves the clock during each request. On a real clock, what comes
+// after a request is later than what came before it, and the daemon relies on that.
 func takingTime(handler http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/certificates") {
-			time.Sleep(time.Microsecond)
-		}
+		time.Sleep(time.Microsecond)
 		handler.ServeHTTP(w, r)
 	})
 }
