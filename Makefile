@@ -9,7 +9,7 @@ export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hcloud-lb-sync
 TEST := go test -parallel 16
 RENDER := $(TOOLS)/bin/helm template hcloud-lb-sync manifests/chart --namespace kube-system
 
-.PHONY: build demo test test-compat test-scheduler test-traffic test-traffic-short test-live soak fuzz bench lint generate image control-plane helm golangci-lint apidiff
+.PHONY: build demo test cover test-compat test-scheduler test-traffic test-traffic-short test-live soak fuzz bench lint generate image control-plane helm golangci-lint apidiff
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/hcloud-lb-sync .
@@ -24,6 +24,13 @@ test: control-plane helm
 # Needs a clone with the released commit.
 test-compat: control-plane apidiff
 	$(TEST) -count=1 -tags compat ./test/compat $(TESTFLAGS)
+
+# The tests under syncer need no API server. They must cover this share of its statements.
+MIN_COVERAGE := 85
+cover:
+	@mkdir -p bin
+	go test -coverpkg=./syncer/... -coverprofile=bin/cover.out ./syncer/...
+	@go tool cover -func=bin/cover.out | awk '/^total:/ { total = $$3 + 0 } END { print total "% of syncer is covered; the minimum is $(MIN_COVERAGE)%"; exit (total < $(MIN_COVERAGE)) }'
 
 test-scheduler: control-plane
 	$(TEST) -race -tags scheduler $(TESTFLAGS) ./test/scheduler
