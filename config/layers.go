@@ -6,15 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
 
 const maxValueSize = 16 << 10
 
 var errTooLong = errors.New("it is longer than 16 KiB")
 
-// Entry is one setting as somebody wrote it.
+// Entry is one setting as the user wrote it.
 type Entry struct {
 	Key  Key
 	Name string // the annotation or variable, for messages
@@ -51,29 +49,16 @@ func invalid(name, text, accepts string, cause error) Mistake {
 	return Mistake{Name: name, Message: message, Remedy: "use " + accepts}
 }
 
-func unknown(name string, known []string) Mistake {
-	// Names are bounded by Kubernetes, but keys inside "ports" are not.
-	typed := strings.ToLower(name[:min(len(name), 256)])
-	distance := func(candidate string) int {
-		candidate = strings.ToLower(candidate)
-		if _, short, ok := strings.Cut(candidate, "/"); ok && strings.HasSuffix(typed, "/"+short) {
-			return 0 // the right name under the wrong prefix
-		}
-		return levenshtein.ComputeDistance(typed, candidate)
-	}
-	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
-	return Mistake{Name: name, Message: Quote(name) + " is not a known name and has no effect", Remedy: "remove it, or use " + nearest}
-}
-
 // ReadAnnotations picks the settings out of a Service's annotations. It also
-// returns the unknown names under the prefixes that are read.
+// returns the unknown names under the prefixes that are read. Only the first 20
+// of them get a suggestion.
 func ReadAnnotations(all map[string]string) (stated Layer, unknowns []Mistake) {
 	var fromRobotlb Layer
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		row, text := byName[name], strings.TrimSpace(all[name])
 		switch {
 		case row == nil && hasKnownPrefix(name) && !slices.Contains(unread, name):
-			unknowns = append(unknowns, unknown(name, slices.Sorted(maps.Keys(byName))))
+			unknowns = append(unknowns, unknown(name, candidatesFor(len(unknowns), annotationNames)))
 		case row == nil, text == "" && !row.blank:
 		case strings.HasPrefix(name, robotlb):
 			fromRobotlb = append(fromRobotlb, robotlbEntries(Entry{row.key, name, text})...)
@@ -82,6 +67,21 @@ func ReadAnnotations(all map[string]string) (stated Layer, unknowns []Mistake) {
 		}
 	}
 	return append(fromRobotlb, stated...), unknowns
+}
+
+var annotationNames = slices.Sorted(maps.Keys(byName))
+
+// SameSettings reports whether ReadAnnotations finds the same settings in two sets
+// of annotations. Its cost does not grow with their number, so it suits event handlers.
+func SameSettings(a, b map[string]string) bool {
+	for name, row := range byName {
+		textA, inA := a[name]
+		textB, inB := b[name]
+		if strings.TrimSpace(textA) != strings.TrimSpace(textB) || row.blank && inA != inB {
+			return false
+		}
+	}
+	return true
 }
 
 func hasKnownPrefix(name string) bool {

@@ -11,7 +11,7 @@ import (
 )
 
 // PortLayers is the annotation "ports" before its keys and values are checked,
-// so that one bad entry does not take the others with it.
+// so that one bad entry does not invalidate the others.
 type PortLayers []PortLayer
 
 // PortLayer is what "ports" says about one port.
@@ -19,6 +19,8 @@ type PortLayer struct {
 	// Port is a port's number or name.
 	Port    string
 	entries Layer
+	// earlierKeys are those of the ports before this one, which share the limit of suggestions.
+	earlierKeys []Key
 }
 
 // Matches reports whether the layer is about the given Service port.
@@ -28,10 +30,15 @@ func (p PortLayer) Matches(number int32, name string) bool {
 
 // Layer returns the port's settings, and the keys that are not listener settings.
 func (p PortLayer) Layer() (layer Layer, unknowns []Mistake) {
+	earlier := 0
+	for _, key := range p.earlierKeys {
+		if !isListenerKey(key) {
+			earlier++
+		}
+	}
 	for _, entry := range p.entries {
-		row := byKey[entry.Key]
-		if row == nil || row.scope != ListenerScope {
-			mistake := unknown(string(entry.Key), listenerKeys())
+		if !isListenerKey(entry.Key) {
+			mistake := unknown(string(entry.Key), candidatesFor(earlier+len(unknowns), listenerKeys()))
 			mistake.Name, mistake.Message = entry.Name, fmt.Sprintf("%sports, port %s: %s", own, Quote(p.Port), mistake.Message)
 			unknowns = append(unknowns, mistake)
 		} else if entry.Text != "" {
@@ -40,6 +47,8 @@ func (p PortLayer) Layer() (layer Layer, unknowns []Mistake) {
 	}
 	return layer, unknowns
 }
+
+func isListenerKey(key Key) bool { return key.Known() && key.Scope() == ListenerScope }
 
 func listenerKeys() (keys []string) {
 	for _, row := range annotations {
@@ -63,12 +72,14 @@ var portLayers = kind[PortLayers]{"a YAML map from port number or name to listen
 		return nil, nil
 	}
 	var layers PortLayers
+	var keys []Key
 	err := eachPair(document.Content[0], func(port string, settings *yaml.Node) error {
-		layer := PortLayer{Port: port}
+		layer := PortLayer{Port: port, earlierKeys: keys}
 		err := eachPair(settings, func(key string, value *yaml.Node) error {
 			text, err := flatten(value)
 			name := fmt.Sprintf("%sports, port %s, %s", own, Quote(port), Quote(key))
-			layer.entries = append(layer.entries, Entry{Key(fold(strings.TrimPrefix(strings.TrimPrefix(key, hccm), own))), name, text})
+			entry := Entry{Key(fold(strings.TrimPrefix(strings.TrimPrefix(key, hccm), own))), name, text}
+			layer.entries, keys = append(layer.entries, entry), append(keys, entry.Key)
 			return err
 		})
 		layers = append(layers, layer)

@@ -58,10 +58,13 @@ func parseDuration(text string) (time.Duration, error) {
 
 var unitGap = regexp.MustCompile(`(\d)\s+([a-zA-Z])`)
 
+// maxDuration is far above any useful interval, so a larger value is a typo.
+const maxDuration = 24 * time.Hour
+
 func duration(least time.Duration) kind[time.Duration] {
 	return kind[time.Duration]{fmt.Sprintf("seconds or a duration, from %v to 24h", least), func(text string) (time.Duration, error) {
 		d, err := parseDuration(text)
-		return check(d, err == nil && least <= d && d <= 24*time.Hour)
+		return check(d, err == nil && least <= d && d <= maxDuration)
 	}}
 }
 
@@ -120,7 +123,7 @@ func hetznerName(shape string, known ...string) kind[string] {
 	}}
 }
 
-// matching takes the length apart from the shape, because a counted repetition
+// matching checks the length separately, because a counted repetition
 // compiles to megabytes.
 func matching(accepts, shape string, longest int) kind[string] {
 	pattern := regexp.MustCompile(`^(?:` + shape + `)$`)
