@@ -15,10 +15,11 @@ type item[K comparable] struct {
 	due      time.Time
 	sequence uint64 // orders equal due times
 
-	held   bool
-	heldAt Priority
+	held         bool
+	heldPriority Priority
+	waited       time.Duration // from due until it was held
 
-	line  *timeline[K] // nil while the item is in none
+	heap  *itemHeap[K] // nil while the item is in none
 	index int
 }
 
@@ -29,31 +30,31 @@ func (it *item[K]) before(other *item[K]) bool {
 	return it.due.Before(other.due)
 }
 
-// timeline is a heap of items, the earliest first.
-type timeline[K comparable] []*item[K]
+// itemHeap is a heap of items, the earliest first.
+type itemHeap[K comparable] []*item[K]
 
-func (t *timeline[K]) pop() *item[K] { return heap.Pop(t).(*item[K]) }
+func (t *itemHeap[K]) pop() *item[K] { return heap.Pop(t).(*item[K]) }
 
-func (t *timeline[K]) Len() int           { return len(*t) }
-func (t *timeline[K]) Less(i, j int) bool { return (*t)[i].before((*t)[j]) }
+func (t *itemHeap[K]) Len() int           { return len(*t) }
+func (t *itemHeap[K]) Less(i, j int) bool { return (*t)[i].before((*t)[j]) }
 
-func (t *timeline[K]) Swap(i, j int) {
+func (t *itemHeap[K]) Swap(i, j int) {
 	items := *t
 	items[i], items[j] = items[j], items[i]
 	items[i].index, items[j].index = i, j
 }
 
-func (t *timeline[K]) Push(x any) {
+func (t *itemHeap[K]) Push(x any) {
 	it := x.(*item[K])
-	it.line, it.index = t, len(*t)
+	it.heap, it.index = t, len(*t)
 	*t = append(*t, it)
 }
 
-func (t *timeline[K]) Pop() any {
+func (t *itemHeap[K]) Pop() any {
 	last := len(*t) - 1
 	it := (*t)[last]
 	(*t)[last] = nil // or the backing array would keep the key alive
 	*t = (*t)[:last]
-	it.line = nil
+	it.heap = nil
 	return it
 }

@@ -6,10 +6,10 @@
 //     of adds during work give exactly one more run.
 //  2. Adding never blocks and never drops.
 //  3. Higher priorities go first and equal ones in the order they became ready,
-//     but every fairShare-th key handed out is the one that has waited longest.
+//     but every eighth key returned is the one that has waited longest.
 //  4. Failures back off per key, capped and jittered, under one overall rate. A
 //     change cuts the backoff short, a Periodic add does not, and a success
-//     frees it.
+//     resets it.
 //  5. Shutdown is idempotent, wakes every waiter and starts no new work.
 //
 // The queue owns no goroutine: workers pull, and wait on their own timers.
@@ -38,13 +38,14 @@ const (
 	Urgent
 )
 
-const fairShare = 8
+// oldestFirstEvery keeps low priorities from starving.
+const oldestFirstEvery = 8
 
 // Backoff is a delay that doubles from Base to Max.
 type Backoff struct{ Base, Max time.Duration }
 
 // After returns the delay that follows the given number of failures, less a
-// jitter of up to a fifth, so that keys which failed together drift apart.
+// jitter of up to a fifth, so that keys which failed together do not retry together.
 func (b Backoff) After(failures int) time.Duration {
 	delay := b.Base
 	for i := 1; i < failures && delay < b.Max; i++ {
@@ -61,10 +62,10 @@ type Queue[K comparable] struct {
 
 	mu       sync.Mutex
 	items    map[K]*item[K]
-	waiting  timeline[K]
-	ready    [Urgent + 1]timeline[K]
+	waiting  itemHeap[K]
+	ready    [Urgent + 1]itemHeap[K]
 	sequence uint64
-	handouts uint64
+	gets     uint64
 	wake     chan struct{} // closed and replaced when waiters should look again
 	closed   bool
 }
@@ -109,7 +110,7 @@ func (q *Queue[K]) Get(ctx context.Context) (key K, priority Priority, ok bool) 
 		}
 		if it := q.next(); it != nil {
 			// Cleared before the worker reads any state, so no later add is lost.
-			it.pending, it.held, it.heldAt = false, true, it.priority
+			it.pending, it.held, it.heldPriority, it.waited = false, true, it.priority, time.Since(it.due)
 			key, priority = it.key, it.priority
 			q.mu.Unlock()
 			return key, priority, true
@@ -129,6 +130,17 @@ func (q *Queue[K]) Get(ctx context.Context) (key K, priority Priority, ok bool) 
 	}
 }
 
+// Waited returns how long a held key had been due when Get returned it. A delay
+// or a backoff does not count.
+func (q *Queue[K]) Waited(key K) time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if it := q.items[key]; it != nil && it.held {
+		return it.waited
+	}
+	return 0
+}
+
 // Done releases a key whose work succeeded, and forgets its failures.
 func (q *Queue[K]) Done(key K) {
 	q.mu.Lock()
@@ -139,7 +151,7 @@ func (q *Queue[K]) Done(key K) {
 		delete(q.items, key)
 		return
 	}
-	q.place(it)
+	q.push(it)
 }
 
 // Failed releases a key whose work failed, and schedules the retry.
@@ -153,7 +165,7 @@ func (q *Queue[K]) Failed(key K) {
 		it.pending = false
 	}
 	delay := max(q.backoff.After(it.failures), q.retries.Reserve().Delay())
-	q.schedule(it, it.heldAt, time.Now().Add(delay))
+	q.schedule(it, it.heldPriority, time.Now().Add(delay))
 }
 
 // Len returns the number of keys that are due and wait for a worker.
@@ -173,8 +185,8 @@ func (q *Queue[K]) Shutdown() {
 }
 
 func (q *Queue[K]) schedule(it *item[K], priority Priority, due time.Time) {
-	if it.line != nil {
-		heap.Remove(it.line, it.index)
+	if it.heap != nil {
+		heap.Remove(it.heap, it.index)
 	}
 	if it.pending {
 		priority = max(priority, it.priority)
@@ -185,11 +197,11 @@ func (q *Queue[K]) schedule(it *item[K], priority Priority, due time.Time) {
 	}
 	it.pending, it.priority = true, priority
 	if !it.held {
-		q.place(it)
+		q.push(it)
 	}
 }
 
-func (q *Queue[K]) place(it *item[K]) {
+func (q *Queue[K]) push(it *item[K]) {
 	heap.Push(&q.waiting, it)
 	q.wakeAll()
 }
@@ -199,7 +211,7 @@ func (q *Queue[K]) wakeAll() {
 	q.wake = make(chan struct{})
 }
 
-// promote moves the keys that are due to the line of their priority.
+// promote moves the keys that are due to the heap of their priority.
 func (q *Queue[K]) promote() {
 	for now := time.Now(); len(q.waiting) > 0 && !q.waiting[0].due.After(now); {
 		it := q.waiting.pop()
@@ -209,17 +221,17 @@ func (q *Queue[K]) promote() {
 
 func (q *Queue[K]) next() *item[K] {
 	q.promote()
-	oldestFirst := (q.handouts+1)%fairShare == 0
-	var chosen *timeline[K]
+	oldestFirst := (q.gets+1)%oldestFirstEvery == 0
+	var chosen *itemHeap[K]
 	for priority := Urgent; priority >= Periodic; priority-- {
-		line := &q.ready[priority]
-		if len(*line) > 0 && (chosen == nil || oldestFirst && (*line)[0].before((*chosen)[0])) {
-			chosen = line
+		ready := &q.ready[priority]
+		if len(*ready) > 0 && (chosen == nil || oldestFirst && (*ready)[0].before((*chosen)[0])) {
+			chosen = ready
 		}
 	}
 	if chosen == nil {
 		return nil
 	}
-	q.handouts++
+	q.gets++
 	return chosen.pop()
 }

@@ -75,7 +75,7 @@ func TestLowPriorityDoesNotStarve(t *testing.T) {
 		for key := range 100 {
 			q.Add(key, min(Priority(key), Urgent))
 		}
-		if position := slices.Index(drain(t, q), 0); position >= fairShare {
+		if position := slices.Index(drain(t, q), 0); position >= oldestFirstEvery {
 			t.Errorf("the periodic key came at position %d", position)
 		}
 	})
@@ -210,6 +210,25 @@ func TestManyProducersLoseNothingAndLeakNothing(t *testing.T) {
 		}
 		if len(q.items) != 0 {
 			t.Errorf("%d keys are still remembered", len(q.items))
+		}
+	})
+}
+
+func TestWaitedCountsFromWhenTheKeyWasDue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := New[string](Backoff{Base: time.Second, Max: time.Minute}, rate.NewLimiter(rate.Inf, 1))
+		q.AddAfter("key", Change, 10*time.Second)
+		time.Sleep(12 * time.Second)
+		q.Add("key", Urgent)
+		time.Sleep(time.Second)
+		key, _, _ := q.Get(t.Context())
+		time.Sleep(time.Second)
+		if got := q.Waited(key); got != 3*time.Second {
+			t.Errorf("waited %v, want 3s", got)
+		}
+		q.Failed(key)
+		if key, _, _ = q.Get(t.Context()); q.Waited(key) != 0 {
+			t.Errorf("the backoff counted as %v of waiting", q.Waited(key))
 		}
 	})
 }
