@@ -1,15 +1,15 @@
 // Package informer keeps trimmed copies of Services, Nodes and EndpointSlices,
-// and checks them against real listings, because a watch can fall silent
-// without any error.
+// and checks them against real listings, because a watch can stop delivering
+// events without any error.
 package informer
 
 import (
-	"cmp"
 	"context"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/client-go/metadata"
@@ -17,9 +17,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// Filter decides what a change means. before is nil for an addition and after
+// EventHandler is called for each change. before is nil for an addition and after
 // for a deletion. The caches show the change by the time it is called.
-type Filter interface {
+type EventHandler interface {
 	ServiceChanged(before, after *corev1.Service)
 	NodeChanged(before, after *corev1.Node)
 	EndpointSliceChanged(before, after *discoveryv1.EndpointSlice)
@@ -39,13 +39,14 @@ const (
 	relevantIndex = "relevant"
 	serviceIndex  = "service"
 
-	// burstQuiet is the silence after which a burst of Node changes has ended.
-	burstQuiet = 3 * time.Second
+	// burstGap is the time without Node changes that ends a burst. An autoscaler
+	// adds or removes Nodes at shorter intervals.
+	burstGap = 3 * time.Second
 )
 
 // New prepares the informers. Services that are not relevant are kept by name only.
 func New(core, discovery rest.Interface, lister metadata.Interface, relevant func(*corev1.Service) bool) *Cache {
-	c := &Cache{burstEnd: time.NewTimer(burstQuiet)}
+	c := &Cache{burstEnd: time.NewTimer(burstGap)}
 	c.burstEnd.Stop()
 	c.services = &resource[*corev1.Service]{
 		kind: "Service", example: &corev1.Service{}, running: &c.running,
@@ -76,44 +77,38 @@ func New(core, discovery rest.Interface, lister metadata.Interface, relevant fun
 }
 
 // Start fills the caches, which are then kept current until ctx ends. It reports
-// false if ctx ended first. The filter hears of changes from then on, not of
-// the objects that were there.
-func (c *Cache) Start(ctx context.Context, filter Filter) bool {
-	c.services.changed, c.slices.changed = filter.ServiceChanged, filter.EndpointSliceChanged
+// false if ctx ended first. The handler is called for changes from then on,
+// not for the objects that were there.
+func (c *Cache) Start(ctx context.Context, handler EventHandler) bool {
+	c.services.changed, c.slices.changed = handler.ServiceChanged, handler.EndpointSliceChanged
 	c.nodes.changed = func(before, after *corev1.Node) {
 		if !isHeartbeat(before, after) {
-			c.burstEnd.Reset(burstQuiet)
-			filter.NodeChanged(before, after)
+			c.burstEnd.Reset(burstGap)
+			handler.NodeChanged(before, after)
 		}
 	}
-	var filling sync.WaitGroup
-	var failed atomic.Bool
+	var syncing errgroup.Group
 	for _, r := range c.all() {
-		filling.Go(func() {
-			if r.start(ctx) != nil {
-				failed.Store(true)
-			}
-		})
+		syncing.Go(func() error { return r.start(ctx) })
 	}
-	filling.Wait()
-	return !failed.Load()
+	return syncing.Wait() == nil
 }
 
 // Wait returns once the informers have stopped.
 func (c *Cache) Wait() { c.running.Wait() }
 
-// watched is a resource of any type.
-type watched interface {
+// anyResource is a resource of any type.
+type anyResource interface {
 	start(ctx context.Context) error
 	relist(ctx context.Context) (Missed, error)
 }
 
-func (c *Cache) all() []watched { return []watched{c.nodes, c.services, c.slices} }
+func (c *Cache) all() []anyResource { return []anyResource{c.nodes, c.services, c.slices} }
 
-// KeepHonest relists every interval, and once more when a burst of Node changes
+// RunRelist relists every interval, and once more when a burst of Node changes
 // has ended, until ctx ends. A cache that has missed events is refilled, and
-// the filter hears of the differences. report gets the result of each relist.
-func (c *Cache) KeepHonest(ctx context.Context, interval time.Duration, report func([]Missed, error)) {
+// the handler is called for the differences. report gets the result of each relist.
+func (c *Cache) RunRelist(ctx context.Context, interval time.Duration, report func([]Missed, error)) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
@@ -129,21 +124,17 @@ func (c *Cache) KeepHonest(ctx context.Context, interval time.Duration, report f
 	}
 }
 
-func (c *Cache) relist(ctx context.Context) (missed []Missed, err error) {
-	var mu sync.Mutex
-	var listing sync.WaitGroup
-	for _, r := range c.all() {
-		listing.Go(func() {
-			found, failure := r.relist(ctx)
-			mu.Lock()
-			defer mu.Unlock()
-			if err = cmp.Or(err, failure); len(found.Keys) > 0 {
-				missed = append(missed, found)
-			}
+func (c *Cache) relist(ctx context.Context) ([]Missed, error) {
+	missed := make([]Missed, len(c.all()))
+	var listing errgroup.Group
+	for i, r := range c.all() {
+		listing.Go(func() (err error) {
+			missed[i], err = r.relist(ctx)
+			return err
 		})
 	}
-	listing.Wait()
-	return missed, err
+	err := listing.Wait()
+	return slices.DeleteFunc(missed, func(m Missed) bool { return len(m.Keys) == 0 }), err
 }
 
 // Service returns the Service with a key, "namespace/name", or nil.

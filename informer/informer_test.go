@@ -30,7 +30,7 @@ func TestOnlyASilentDifferenceIsAMissedEvent(t *testing.T) {
 			}
 			return versions{"key": version}
 		}
-		if got := unexplained(side(c.before), side(c.listed), side(c.now)); (len(got) == 1) != c.missed {
+		if got := missedKeys(side(c.before), side(c.listed), side(c.now)); (len(got) == 1) != c.missed {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

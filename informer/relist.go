@@ -8,14 +8,19 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 )
 
 const (
-	pageSize      = 250
+	pageSize = 250
+	// relistTimeout is enough for a large cluster, and keeps a hung request from stopping all relists.
 	relistTimeout = 2 * time.Minute
-	// grace is how long an event may be on its way before it counts as missed.
-	grace = 1500 * time.Millisecond
+	// maxEventDelay is how long an event may be on its way before it counts as missed.
+	// The API server's watch cache normally lags by far less than a second.
+	maxEventDelay = 1500 * time.Millisecond
 )
 
 // Missed names the objects of one kind whose events a watch did not deliver.
@@ -27,20 +32,19 @@ type Missed struct {
 // versions maps keys to resource versions.
 type versions map[string]string
 
-// unexplained returns the keys that the listing shows differently although the
-// cache has heard nothing of them from before the listing until now. The cache
-// was not ahead when the listing began, so this needs no order of versions,
-// which an etcd restore would break.
-func unexplained(before, listed, now versions) (keys []string) {
+// missedKeys returns the keys that differ between the listing and the cache,
+// although the cache has had no event for them since before the listing. It never
+// compares the order of versions, which an etcd restore would break.
+func missedKeys(before, listed, now versions) []string {
+	keys := sets.New[string]()
 	for _, side := range []versions{listed, now} {
 		for key := range side {
 			if now[key] != listed[key] && now[key] == before[key] {
-				keys = append(keys, key)
+				keys.Insert(key)
 			}
 		}
 	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
+	return sets.List(keys)
 }
 
 func (r *resource[T]) relist(ctx context.Context) (Missed, error) {
@@ -51,15 +55,15 @@ func (r *resource[T]) relist(ctx context.Context) (Missed, error) {
 	if err != nil {
 		return Missed{}, fmt.Errorf("list %ss: %w", r.kind, err)
 	}
-	if len(unexplained(before, listed, r.cached())) == 0 {
+	if len(missedKeys(before, listed, r.cached())) == 0 {
 		return Missed{}, nil
 	}
 	select {
-	case <-time.After(grace):
+	case <-time.After(maxEventDelay):
 	case <-ctx.Done():
 		return Missed{}, ctx.Err()
 	}
-	keys := unexplained(before, listed, r.cached())
+	keys := missedKeys(before, listed, r.cached())
 	if !slices.ContainsFunc(keys, func(key string) bool { return before[key] != "" || !r.isGone(ctx, key) }) {
 		return Missed{}, nil
 	}
@@ -86,16 +90,14 @@ func (r *resource[T]) cached() versions {
 // so it asks for metadata only.
 func (r *resource[T]) list(ctx context.Context) (versions, error) {
 	listed := versions{}
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page, err := r.lister.List(ctx, options)
-		if err != nil {
-			return nil, err
-		}
-		for i := range page.Items {
-			listed[cache.MetaObjectToName(&page.Items[i]).String()] = page.Items[i].ResourceVersion
-		}
-		if options.Continue = page.Continue; page.Continue == "" {
-			return listed, nil
-		}
-	}
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return r.lister.List(ctx, options)
+	})
+	pages.PageSize, pages.PageBufferSize = pageSize, 0 // pages that are read ahead only cost memory
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		object := item.(*metav1.PartialObjectMetadata)
+		listed[cache.MetaObjectToName(object).String()] = object.ResourceVersion
+		return nil
+	})
+	return listed, err
 }

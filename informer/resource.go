@@ -14,6 +14,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
+const (
+	// minSyncTimeout is enough for the first listing of most clusters.
+	minSyncTimeout = 15 * time.Second
+	// maxSyncTimeout is enough for the largest clusters on a slow API server.
+	maxSyncTimeout = 4 * time.Minute
+)
+
 var everything = fields.Everything()
 
 type object interface {
@@ -23,7 +30,7 @@ type object interface {
 }
 
 // resource is the informer for one kind of object. It can be replaced while in
-// use, which heals it faster than a reflector's own backoff would.
+// use, which repairs it faster than a reflector's own backoff would.
 type resource[T object] struct {
 	kind     string
 	example  T
@@ -41,27 +48,27 @@ type resource[T object] struct {
 type generation struct {
 	informer cache.SharedIndexInformer
 	stop     context.CancelFunc
-	// heard is set once the informer is current. It is never cleared, so that a
+	// notifies is set once the informer is current. It is never cleared, so that a
 	// replaced informer still delivers the events that its store already shows.
-	heard atomic.Bool
+	notifies atomic.Bool
 }
 
 func (r *resource[T]) start(ctx context.Context) error {
 	r.lifetime = ctx
-	first, err := r.fill(ctx)
+	first, err := r.newSynced(ctx)
 	if err == nil {
 		r.current.Store(first)
-		first.heard.Store(true)
+		first.notifies.Store(true)
 	}
 	return err
 }
 
-// fill returns a complete informer, unless ctx ends first. The watch that fills
-// it can stall like any other, so it starts over, each time with more patience.
-func (r *resource[T]) fill(ctx context.Context) (*generation, error) {
-	for patience := 15 * time.Second; ; patience = min(2*patience, 4*time.Minute) {
-		attempt, cancel := context.WithTimeout(ctx, patience)
-		g, err := r.tryToFill(attempt)
+// newSynced returns a synced informer, unless ctx ends first. The watch that fills
+// it can stall like any other, so it starts over, each time with a longer timeout.
+func (r *resource[T]) newSynced(ctx context.Context) (*generation, error) {
+	for timeout := minSyncTimeout; ; timeout = min(2*timeout, maxSyncTimeout) {
+		attempt, cancel := context.WithTimeout(ctx, timeout)
+		g, err := r.startAndSync(attempt)
 		cancel()
 		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
 			return g, err
@@ -69,7 +76,7 @@ func (r *resource[T]) fill(ctx context.Context) (*generation, error) {
 	}
 }
 
-func (r *resource[T]) tryToFill(ctx context.Context) (*generation, error) {
+func (r *resource[T]) startAndSync(ctx context.Context) (*generation, error) {
 	g := &generation{informer: cache.NewSharedIndexInformer(r.source, r.example, 0, r.indexers)}
 	err := g.informer.SetTransform(func(item any) (any, error) {
 		if whole, ok := item.(T); ok {
@@ -80,15 +87,15 @@ func (r *resource[T]) tryToFill(ctx context.Context) (*generation, error) {
 	if err != nil {
 		return nil, err
 	}
-	tell := func(before, after any) {
-		if g.heard.Load() {
+	notify := func(before, after any) {
+		if g.notifies.Load() {
 			r.changed(unwrap[T](before), unwrap[T](after))
 		}
 	}
 	handler, err := g.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(item any) { tell(nil, item) },
-		UpdateFunc: tell,
-		DeleteFunc: func(item any) { tell(item, nil) },
+		AddFunc:    func(item any) { notify(nil, item) },
+		UpdateFunc: notify,
+		DeleteFunc: func(item any) { notify(item, nil) },
 	})
 	if err != nil {
 		return nil, err
@@ -112,14 +119,14 @@ func unwrap[T object](item any) T {
 	return object
 }
 
-// replace swaps in a freshly filled informer, and tells of what differs.
+// replace swaps in a freshly filled informer, and calls the handler for what differs.
 func (r *resource[T]) replace(ctx context.Context) error {
-	fresh, err := r.fill(ctx)
+	fresh, err := r.newSynced(ctx)
 	if err != nil {
 		return err
 	}
 	old := r.current.Swap(fresh)
-	fresh.heard.Store(true)
+	fresh.notifies.Store(true)
 	old.stop()
 	var none T
 	for _, after := range typed[T](fresh.informer.GetStore().List()) {

@@ -32,7 +32,7 @@ func trimService(s *corev1.Service, relevant bool) *corev1.Service {
 			trimmed.Annotations[name] = text
 		}
 	}
-	// Who writes the status is kept, to name the other side in a fight over it.
+	// Keep the managers of the status, to name another controller that writes it.
 	for _, entry := range s.ManagedFields {
 		if entry.Subresource == "status" {
 			entry.FieldsV1 = nil
