@@ -235,9 +235,10 @@ func (b *budget) correct(response *http.Response, now time.Time) {
 		return
 	}
 	// A proxy may send limits of its own, and a small limit means a slow refill.
-	// So a smaller limit counts only when a successful reply repeats it.
+	// So a smaller limit counts only when a reply from the API itself repeats it.
 	size := b.project.Burst()
-	if limit > size || limit == b.lastLimit && response.StatusCode < http.StatusBadRequest {
+	fromAPI := response.StatusCode != http.StatusTooManyRequests && response.StatusCode < http.StatusInternalServerError
+	if limit > size || limit == b.lastLimit && fromAPI {
 		size = limit
 	}
 	b.correctedAt, b.lastLimit = now, limit

@@ -1,0 +1,186 @@
+package hetzner
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+)
+
+// start starts a change, and returns where its outcome will arrive.
+func (r rig) start(base *Balancer, change Change) <-chan error {
+	done := make(chan error, 1)
+	if err := r.Project().Start(r.Context(), base, change, func(_ int64, err error) { done <- err }); err != nil {
+		done <- err
+	}
+	return done
+}
+
+func (r rig) addServers(count int) (ids []int64) {
+	r.cloud.Edit(func(s *hetznertest.State) {
+		for i := range count {
+			ids = append(ids, s.AddServer(fmt.Sprint("s", i)).ID)
+		}
+	})
+	return ids
+}
+
+// measure returns the requests and the time that work takes.
+func (r rig) measure(work func()) (requests int, took time.Duration) {
+	before, began := len(r.cloud.Requests()), time.Now()
+	work()
+	return len(r.cloud.Requests()) - before, time.Since(began)
+}
+
+func (r rig) faultOn(matches func(hetznertest.Request) bool, fault hetznertest.Fault) {
+	r.cloud.SetFault(func(request hetznertest.Request) hetznertest.Fault {
+		if matches(request) {
+			return fault
+		}
+		return hetznertest.Fault{}
+	})
+}
+
+var (
+	unavailable = hetznertest.Fault{Status: 503, Code: "unavailable"}
+	newBalancer = Create{Balancer: Balancer{Name: "new", Type: Types[0], Location: "fsn1", Algorithm: "round_robin", Public: true}}
+)
+
+func TestPollerLearnsHowLongActionsTake(t *testing.T) {
+	for _, test := range []struct {
+		actionTime, maxTime time.Duration
+		maxRequests         int
+	}{
+		{900 * time.Millisecond, 8400 * time.Millisecond, 16},
+		{4 * time.Second, 37 * time.Second, 28},
+		{4400 * time.Millisecond, 40 * time.Second, 28},
+		{7 * time.Second, 61 * time.Second, 28},
+	} {
+		withRig(t, hetznertest.Options{Latency: 20 * time.Millisecond, ActionTime: test.actionTime}, nil, func(r rig) {
+			id, servers := r.withBalancers(1)[0].ID, r.addServers(8)
+			requests, took := r.measure(func() {
+				for _, server := range servers {
+					r.change(AddTarget{Target{Server: server}}, r.Known(id))
+				}
+			})
+			r.Logf("8 actions of %v: %d requests in %v", test.actionTime, requests, took)
+			if requests > test.maxRequests || took > test.maxTime {
+				r.Errorf("want at most %d in %v", test.maxRequests, test.maxTime)
+			}
+		})
+	}
+}
+
+func TestSlowActionsDelayOnlyTheirOwnKindAndNotForLong(t *testing.T) {
+	durations := actionDurations{}
+	durations.add("attach_to_network", 5*time.Minute)
+	if slow, other := durations.expected("attach_to_network"), durations.expected("add_target"); slow != maxFirstPoll || other != minFirstPoll {
+		t.Errorf("expected %v and %v", slow, other)
+	}
+	durations.add("attach_to_network", 2*time.Second)
+	if got := durations.expected("attach_to_network"); got != 2*time.Second {
+		t.Errorf("after a quick one, expected %v", got)
+	}
+}
+
+func TestReadShowsTheChangeWhenPollsDoNot(t *testing.T) {
+	for name, test := range map[string]struct {
+		on      func(hetznertest.Request) bool
+		fault   hetznertest.Fault
+		maxTime time.Duration
+	}{
+		"polls fail":            {hetznertest.Request.IsPoll, unavailable, 2 * time.Second},
+		"the action vanishes":   {hetznertest.Request.IsWrite, hetznertest.Fault{LoseAction: true}, 2 * time.Second},
+		"the action never ends": {hetznertest.Request.IsWrite, hetznertest.Fault{HideActionEnd: true}, OverdueAfter},
+	} {
+		withRig(t, hetznertest.Options{Latency: 20 * time.Millisecond, ActionTime: 900 * time.Millisecond}, nil, func(r rig) {
+			server := r.addServers(1)[0]
+			r.fetch(Needs{})
+			r.faultOn(test.on, test.fault)
+			for _, change := range []Change{newBalancer, AddTarget{Target{Server: server}}, SetType{Types[1]}, RemoveTarget{Target{Server: server}}, Delete{}} {
+				var base *Balancer
+				if all := r.fetch(Needs{Balancers: time.Now()}).Balancers.Items; len(all) > 0 {
+					base = all[0]
+				}
+				if requests, took := r.measure(func() { r.change(change, base) }); requests > 12 || took > test.maxTime {
+					r.Errorf("%s: %T took %d requests and %v", name, change, requests, took)
+				}
+			}
+			if snapshot := r.Project().Snapshot(); len(snapshot.Gone) != 1 || r.Project().Outage() != nil {
+				r.Errorf("%s: %+v", name, snapshot)
+			}
+		})
+	}
+}
+
+func TestFailingPollsCostOneListingForManyBalancers(t *testing.T) {
+	withRig(t, hetznertest.Options{ActionTime: 900 * time.Millisecond}, nil, func(r rig) {
+		balancers := r.withBalancers(20)
+		r.faultOn(hetznertest.Request.IsPoll, unavailable)
+		if requests, _ := r.measure(func() { r.change(leastConnections, balancers...) }); requests != 20+1+1 {
+			r.Errorf("%d requests, want the writes, one poll and one listing", requests)
+		}
+	})
+}
+
+func TestChangeThatDidNotHappenIsNotReportedAsDone(t *testing.T) {
+	for name, fault := range map[string]func(hetznertest.Request) hetznertest.Fault{
+		"stalled": func(hetznertest.Request) hetznertest.Fault { return hetznertest.Fault{StallAction: true} },
+		"lost": func(hetznertest.Request) hetznertest.Fault {
+			return hetznertest.Fault{StallAction: true, LoseAction: true}
+		},
+		"failed while polls fail": func(request hetznertest.Request) hetznertest.Fault {
+			if request.IsPoll() {
+				return unavailable
+			}
+			return hetznertest.Fault{FailAction: true}
+		},
+	} {
+		withRig(t, hetznertest.Options{ActionTime: time.Second}, nil, func(r rig) {
+			b := r.withBalancers(1)[0]
+			r.cloud.SetFault(fault)
+			err := <-r.start(b, leastConnections)
+			if b = r.Known(b.ID); KindOf(err) != Unanswered || IsOutage(err) || b.Busy || !b.Stale || len(r.cloud.Requests()) > 90 {
+				r.Errorf("%s: %v after %d requests, with %+v", name, err, len(r.cloud.Requests()), b)
+			}
+		})
+	}
+}
+
+func TestOverdueBalancerSaysWhyAndCanBeDeleted(t *testing.T) {
+	for _, allowed := range []bool{true, false} {
+		withRig(t, hetznertest.Options{DeleteWhileBusy: allowed}, nil, func(r rig) {
+			b := r.withBalancers(1)[0]
+			r.faultOn(func(request hetznertest.Request) bool { return strings.HasSuffix(request.Path, "change_algorithm") }, hetznertest.Fault{StallAction: true})
+			began, stalled := time.Now(), r.start(b, leastConnections)
+			time.Sleep(OverdueAfter - time.Second)
+			if b = r.Known(b.ID); b.Overdue(time.Now()) || !errors.Is(<-r.start(b, Delete{}), ErrSuperseded) {
+				r.Error("it is overdue too early")
+			}
+			time.Sleep(time.Second)
+			if b = r.Known(b.ID); !b.Overdue(time.Now()) || !b.BusySince.Equal(began) || b.BusyWith != leastConnections || !errors.Is(<-r.start(b, Rename{"x"}), ErrSuperseded) {
+				r.Errorf("got %+v", b)
+			}
+			err := <-r.start(b, Delete{})
+			if after := r.Known(b.ID); allowed && (err != nil || after != nil) || !allowed && (KindOf(err) != Locked || !after.Overdue(time.Now())) {
+				r.Errorf("deletion allowed: %v; got %v and %+v", allowed, err, after)
+			}
+			if err := <-stalled; err == nil || allowed && r.Known(b.ID) != nil {
+				r.Errorf("the stalled change ended with %v, and left %+v", err, r.Known(b.ID))
+			}
+		})
+	}
+}
+
+func TestBalancersAreListedWhileActionsCannotBeRead(t *testing.T) {
+	withRig(t, latency, nil, func(r rig) {
+		r.cloud.Edit(func(s *hetznertest.State) { s.AddBalancer("no address yet").IPv4 = "" })
+		r.faultOn(hetznertest.Request.IsPoll, unavailable)
+		if all := r.fetch(Needs{}).Balancers.Items; len(all) != 1 || all[0].HasAddress() || all[0].CreateFailed() {
+			r.Errorf("got %+v", all)
+		}
+	})
+}
