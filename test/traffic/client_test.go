@@ -76,7 +76,8 @@ type client struct {
 
 	mu     sync.Mutex
 	failed map[string]int
-	// lag is the longest delay of a request's start.
+	// lag is the longest delay that the machine has caused: before a request's start, and between its connection
+	// and its answer. Connecting does not count, because it also waits for a SYN that kube-proxy has dropped.
 	lag time.Duration
 }
 
@@ -111,7 +112,10 @@ func (c *client) request(r *run, balancer string, due time.Time) {
 	defer cancel()
 	conn, err := r.plane.Connect(ctx, balancer, listenPort)
 	if err == nil {
-		_, err = get(ctx, conn, "/")
+		connected := time.Now()
+		if _, err = get(ctx, conn, "/"); err == nil {
+			lag += time.Since(connected) - *responseTime
+		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -25,12 +26,13 @@ import (
 var (
 	operationsFlag = flag.String("operations", "", "the operations to run, comma separated (default all; with -short one rolling update and one drain)")
 	kindsFlag      = flag.String("services", "", "the kinds of Service: local, proxy, cluster, endpoints (default all)")
-	variantsFlag   = flag.String("variants", "", "what happens to a new target: first-check, retries, at-once (default all; at-once runs in the first phase only)")
+	variantsFlag   = flag.String("variants", "", "what happens to a new target: first-check, retries, at-once (default all; with -short not at-once). at-once runs in the first phase only")
 	phasesFlag     = flag.String("phases", "", "the seeds for the phases of the checks (default 1,2,3; with -short 1)")
 	proxyOnChecks  = flag.Bool("proxy-header-on-checks", false, "send the PROXY header with the checks of a PROXY listener")
 	cutOnRemoval   = flag.Bool("cut-on-removal", false, "close the open connections of a removed target")
 	responseTime   = flag.Duration("response-time", 0, "how long a pod takes to answer, and so how long a connection is open")
-	concurrency    = flag.Int("concurrency", 4, "how many operations run at once")
+	minSyncPeriod  = flag.Duration("kube-proxy-min-sync-period", time.Second, "kube-proxy's least time between syncs; most Services wait for it, because one pod changes all their endpoints")
+	concurrency    = flag.Int("concurrency", 3, "how many operations run at once")
 	binary         = flag.String("binary", "", "the daemon (default: build it)")
 	peer           = flag.String("peer", "", "an HCCM binary to run in place of the daemon, with no goals")
 	logsDir        = flag.String("logs", "", "a folder for each operation's timeline and the controller's log")
@@ -49,6 +51,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, "traffic test:", err)
 		os.Exit(1)
 	}
+	debug.SetGCPercent(400) // the test runs short of CPU, not of memory
 	m.Run()
 }
 

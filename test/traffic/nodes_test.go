@@ -146,7 +146,7 @@ func (r *run) startKubeProxy(n *node) {
 	r.Must(err)
 	r.Must(n.namespace.Do(func() (err error) {
 		n.kubeProxy, err = harness.StartProcess(program, []string{"PATH=" + os.Getenv("PATH")},
-			"--master="+r.apiURL, "--hostname-override="+n.server.Name, "--cluster-cidr=10.244.0.0/16",
+			"--master="+r.apiURL, "--hostname-override="+n.server.Name, "--cluster-cidr=10.244.0.0/16", fmt.Sprint("--iptables-min-sync-period=", *minSyncPeriod),
 			// With these it changes nothing that belongs to the whole machine.
 			"--oom-score-adj=0", "--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0")
 		return err

@@ -74,7 +74,12 @@ func chosenServices() (services []service, err error) {
 			return nil, fmt.Errorf("-services is %q, which HCCM does not offer: choose another kind", *kindsFlag)
 		}
 	}
-	chosenVariants, err := choose("variants", *variantsFlag, variants, func(v dataplane.NewTarget) string { return string(v) })
+	variantNames := *variantsFlag
+	if variantNames == "" && testing.Short() {
+		// With AtOnce, the result depends on whether kube-proxy or Hetzner is faster.
+		variantNames = "first-check,retries"
+	}
+	chosenVariants, err := choose("variants", variantNames, variants, func(v dataplane.NewTarget) string { return string(v) })
 	if err != nil {
 		return nil, err
 	}
