@@ -20,8 +20,11 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
 )
 
-// intervalBeforeStart is short enough that the set-up of a test does not wait for checks.
-const intervalBeforeStart = time.Second
+// These are short enough that the set-up of a test does not wait for checks.
+const (
+	intervalBeforeStart        = time.Second
+	secondsToAnswerBeforeStart = 2
+)
 
 // phase returns the share of an interval that passes before a target's first check. Balancers with the same seed
 // get the same phases, so that their results can be compared.
@@ -35,14 +38,7 @@ func phase(seed uint64, machine hetznertest.Target, timesAdded uint64) float64 {
 
 // runChecks checks a target until it is removed.
 func (p *Plane) runChecks(l *listener, t *target, phase float64) {
-	for p.checksBeforeStart(t) {
-		p.record(l, t, p.check(t, p.serviceOf(l), l.model), 1)
-		select {
-		case <-p.started:
-		case <-t.ctx.Done():
-		case <-time.After(intervalBeforeStart):
-		}
-	}
+	p.checkUntilStart(l, t)
 	interval := func() time.Duration { return time.Duration(p.serviceOf(l).HealthCheck.Interval) * time.Second }
 	for due := time.Now().Add(time.Duration(phase * float64(interval()))); ; due = due.Add(interval()) {
 		select {
@@ -51,16 +47,25 @@ func (p *Plane) runChecks(l *listener, t *target, phase float64) {
 		case <-time.After(time.Until(due)):
 		}
 		service := p.serviceOf(l)
-		p.record(l, t, p.check(t, service, l.model), service.HealthCheck.Retries)
+		p.record(l, t, p.check(t.ctx, t, service, l.model), service.HealthCheck.Retries)
 	}
 }
 
-func (p *Plane) checksBeforeStart(t *target) bool {
-	select {
-	case <-p.started:
-		return false
-	default:
-		return t.ctx.Err() == nil
+// checkUntilStart drops the check that is under way at Start, which would otherwise decide alone and shift the phase.
+func (p *Plane) checkUntilStart(l *listener, t *target) {
+	ctx, cancel := context.WithCancel(p.beforeStart)
+	defer cancel()
+	defer context.AfterFunc(t.ctx, cancel)()
+	for ctx.Err() == nil {
+		service := p.serviceOf(l)
+		service.HealthCheck.Timeout = secondsToAnswerBeforeStart
+		if failure := p.check(ctx, t, service, l.model); ctx.Err() == nil {
+			p.record(l, t, failure, 1)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(intervalBeforeStart):
+		}
 	}
 }
 
@@ -80,9 +85,9 @@ func (p *Plane) record(l *listener, t *target, failure string, retries int) {
 }
 
 // check returns the API's word for the failure, or "" if the check passed.
-func (p *Plane) check(t *target, service hetznertest.Service, model Model) (failure string) {
+func (p *Plane) check(ctx context.Context, t *target, service hetznertest.Service, model Model) (failure string) {
 	check := service.HealthCheck
-	ctx, cancel := context.WithTimeout(t.ctx, time.Duration(check.Timeout)*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(check.Timeout)*time.Second)
 	defer cancel()
 	conn, err := p.dial(ctx, t.ip, check.Port, service.Proxyprotocol && model.ProxyHeaderOnChecks)
 	switch {

@@ -46,8 +46,10 @@ type Plane struct {
 	options Options
 	ctx     context.Context
 	stop    context.CancelFunc
-	started chan struct{}
-	running sync.WaitGroup
+	// beforeStart ends at Start.
+	beforeStart context.Context
+	start       context.CancelFunc
+	running     sync.WaitGroup
 
 	mu        sync.Mutex
 	listeners map[listenerKey]*listener
@@ -79,15 +81,16 @@ type target struct {
 
 // New follows the balancers of a Cloud until Close. It takes the Cloud's Observe and its State.Health.
 func New(cloud *hetznertest.Cloud, options Options) *Plane {
-	p := &Plane{options: options, started: make(chan struct{}), listeners: map[listenerKey]*listener{}}
+	p := &Plane{options: options, listeners: map[listenerKey]*listener{}}
 	p.ctx, p.stop = context.WithCancel(context.Background())
+	p.beforeStart, p.start = context.WithCancel(p.ctx)
 	cloud.Edit(func(s *hetznertest.State) { s.Health = p.Health })
 	cloud.Observe(p.follow)
 	return p
 }
 
 // Start makes the checks keep their configured times. Their phases count from now.
-func (p *Plane) Start() { close(p.started) }
+func (p *Plane) Start() { p.start() }
 
 // Close ends the checks.
 func (p *Plane) Close() {

@@ -25,15 +25,20 @@ type fixture struct {
 	*Plane
 	cloud    *hetznertest.Cloud
 	balancer *hetznertest.Balancer
-	// down has the addresses that refuse connections.
-	down sync.Map
+	// down has the addresses that refuse connections, and silent those that do not answer.
+	down, silent sync.Map
 }
 
 func newFixture(t *testing.T, model Model, service hetznertest.Service) *fixture {
+	f := newFixtureBeforeStart(t, model, service)
+	f.Start()
+	return f
+}
+
+func newFixtureBeforeStart(t *testing.T, model Model, service hetznertest.Service) *fixture {
 	f := &fixture{cloud: hetznertest.New(hetznertest.Options{})}
 	f.Plane = New(f.cloud, Options{Models: map[string]Model{"web": model}, Dial: f.dialInMemory, Logf: t.Logf})
 	t.Cleanup(f.Close)
-	f.Start()
 	f.cloud.Edit(func(s *hetznertest.State) {
 		f.balancer = s.AddBalancer("web")
 		f.balancer.Services, f.balancer.Targets = []hetznertest.Service{service}, []hetznertest.Target{{Selector: "pool=a"}}
@@ -42,10 +47,14 @@ func newFixture(t *testing.T, model Model, service hetznertest.Service) *fixture
 }
 
 // dialInMemory reaches a server that answers with its address, and like kube-proxy refuses a PROXY header.
-func (f *fixture) dialInMemory(_ context.Context, address string) (net.Conn, error) {
+func (f *fixture) dialInMemory(ctx context.Context, address string) (net.Conn, error) {
 	ip, _, _ := net.SplitHostPort(address)
 	if _, down := f.down.Load(ip); down {
 		return nil, errors.New("connection refused")
+	}
+	if _, silent := f.silent.Load(ip); silent {
+		<-ctx.Done()
+		return nil, ctx.Err()
 	}
 	client, server := net.Pipe()
 	go func() {
@@ -131,6 +140,19 @@ func TestRetriesCountInBothDirections(t *testing.T) {
 			expect(t, fmt.Sprint("step ", i), f.healthAfter(step.checks, server), step.want)
 			expect(t, fmt.Sprint("refusal at step ", i), f.request() == ErrNoTarget.Error(), step.want == refused)
 		}
+	})
+}
+
+func TestCheckThatIsUnderWayAtStartDoesNotCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixtureBeforeStart(t, Model{NewTarget: Retries}, hetznertest.TCP(80, 30000))
+		server := f.addServer()
+		expect(t, "before Start", f.healthAfter(0, server), Healthy)
+		f.silent.Store(server.IPv4, true)
+		time.Sleep(intervalBeforeStart * 3 / 2)
+		f.Start()
+		expect(t, "after two checks", f.healthAfter(2, server), Healthy)
+		expect(t, "after four checks", f.healthAfter(2, server), Unhealthy+" layer4_timeout")
 	})
 }
 
