@@ -9,7 +9,7 @@ export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hcloud-lb-sync
 TEST := go test -parallel 16
 RENDER := $(TOOLS)/bin/helm template hcloud-lb-sync manifests/chart --namespace kube-system
 
-.PHONY: build demo test cover test-compat test-scheduler test-traffic test-traffic-short test-live soak fuzz bench lint generate image control-plane helm golangci-lint apidiff
+.PHONY: build demo test cover test-compat test-scheduler test-traffic test-traffic-short test-live soak fuzz bench lint generate image control-plane kube-proxy helm golangci-lint apidiff
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/hcloud-lb-sync .
@@ -36,7 +36,7 @@ test-scheduler: control-plane
 	$(TEST) -race -tags scheduler $(TESTFLAGS) ./test/scheduler
 
 # The daemon is compiled first because its modules cannot be downloaded inside the test's namespaces.
-test-traffic: control-plane
+test-traffic: control-plane kube-proxy
 	@test/traffic/install.sh
 	go build -o /dev/null .
 	go test -tags traffic -count=1 -v -timeout 40m ./test/traffic -peer '$(abspath $(PEER))' $(TESTFLAGS)
@@ -70,5 +70,5 @@ generate: helm
 image:
 	IMAGE='$(IMAGE)' ARCHS='$(ARCHS)' LDFLAGS='$(LDFLAGS)' manifests/image.sh
 
-control-plane helm golangci-lint apidiff:
+control-plane kube-proxy helm golangci-lint apidiff:
 	@test/tools/fetch.sh '$(TOOLS)' $@

@@ -1,8 +1,9 @@
 #!/bin/sh
-# Usage: fetch.sh DIR control-plane|helm|golangci-lint|apidiff
+# Usage: fetch.sh DIR control-plane|kube-proxy|helm|golangci-lint|apidiff
 # Puts the programs into DIR/bin, unless they are there.
 set -eu
 cache=$1 bin=$1/bin
+kubernetes=1.34.3
 here=$(cd "$(dirname "$0")" && pwd)
 mkdir -p "$bin"
 unset GOFLAGS
@@ -37,7 +38,7 @@ case $2 in
 control-plane)
 	[ -z "${KUBEBUILDER_ASSETS:-}" ] || exit 0
 	programs="kube-apiserver kube-scheduler kube-controller-manager kubectl"
-	if [ ! -x "$bin/kube-apiserver" ] && ! from_conda kubernetes kubernetes-server=1.34.3 kubernetes-client=1.34.3 && ! from_envtest; then
+	if [ ! -x "$bin/kube-apiserver" ] && ! from_conda kubernetes kubernetes-server=$kubernetes kubernetes-client=$kubernetes && ! from_envtest; then
 		echo "could not get a control plane: install micromamba, mamba or conda, or set KUBEBUILDER_ASSETS to a folder with etcd (3.5.13 or later), kube-apiserver and kubectl" >&2
 		exit 1
 	fi
@@ -45,6 +46,16 @@ control-plane)
 	if [ ! -x "$bin/etcd" ]; then
 		echo "building etcd" >&2
 		go build -C "$here" -o "$bin/etcd" go.etcd.io/etcd/server/v3
+	fi
+	;;
+kube-proxy)
+	# Only conda-forge's control plane has these, and it may be there already.
+	programs="kube-proxy kube-scheduler kube-controller-manager"
+	if [ -x "$cache/kubernetes/bin/kube-proxy" ]; then
+		ln -sf "$cache/kubernetes/bin/kube-proxy" "$bin/"
+	elif [ ! -x "$bin/kube-proxy" ] && ! from_conda kube-proxy kubernetes-server=$kubernetes; then
+		echo "could not get kube-proxy: install micromamba, mamba or conda" >&2
+		exit 1
 	fi
 	;;
 helm)
