@@ -97,6 +97,8 @@ func run(command config.Command, c *config.Config) error {
 		return a.release(ctx)
 	case config.PlanCommand:
 		return a.plan(ctx, command)
+	case config.TeardownCommand:
+		return a.teardown(ctx, command)
 	}
 	if err := a.daemon(ctx); err != nil {
 		a.log.Error("stopped", zap.Error(err))
@@ -125,6 +127,15 @@ func (a *app) connectCluster() (err error) {
 	return err
 }
 
+func (a *app) connectHetzner() (err error) {
+	c := a.config
+	a.hetzner, err = hetzner.Connect(hetzner.Options{
+		Endpoint: c.Endpoint, Token: c.Token, TokenFile: c.TokenFile, RequestsPerHour: c.RequestsPerHour,
+		Reserve: c.QuotaReserve, ReadOnly: c.DryRun, Permit: a.permit, Version: version,
+	})
+	return err
+}
+
 // connect builds everything and sends no request.
 func (a *app) connect() error {
 	err := a.connectCluster()
@@ -132,10 +143,7 @@ func (a *app) connect() error {
 		return err
 	}
 	c := a.config
-	a.hetzner, err = hetzner.Connect(hetzner.Options{
-		Endpoint: c.Endpoint, Token: c.Token, TokenFile: c.TokenFile, RequestsPerHour: c.RequestsPerHour,
-		Reserve: c.QuotaReserve, ReadOnly: c.DryRun, Permit: a.permit, Version: version,
-	})
+	err = a.connectHetzner()
 	a.cache = informer.New(a.clients.Core.RESTClient(), a.clients.Discovery.RESTClient(), a.clients.Metadata, syncer.Relevant)
 	a.syncer = syncer.New(c, a.cache, a.clients, a.hetzner, a.journal)
 	return err
@@ -254,4 +262,12 @@ func (a *app) release(ctx context.Context) error {
 		return err
 	}
 	return syncer.Release(ctx, a.config, a.clients, os.Stdout)
+}
+
+func (a *app) teardown(ctx context.Context, command config.Command) error {
+	if err := a.connectHetzner(); err != nil {
+		return err
+	}
+	defer a.hetzner.Close()
+	return syncer.Teardown(ctx, a.config, command, a.hetzner.Project(), os.Stdout)
 }

@@ -5,16 +5,18 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 )
 
 // The subcommands. The daemon is what runs without one.
 const (
-	DaemonCommand  = ""
-	PlanCommand    = "plan"
-	ReleaseCommand = "release"
-	VersionCommand = "version"
-	HelpCommand    = "help"
+	DaemonCommand   = ""
+	PlanCommand     = "plan"
+	ReleaseCommand  = "release"
+	TeardownCommand = "teardown"
+	VersionCommand  = "version"
+	HelpCommand     = "help"
 )
 
 // Command is the command line.
@@ -23,6 +25,9 @@ type Command struct {
 	// Service, as "namespace/name", and JSON belong to plan.
 	Service string
 	JSON    bool
+	// Cluster and Yes belong to teardown. Cluster is empty if none was named.
+	Cluster string
+	Yes     bool
 }
 
 const usage = `hcloud-lb-sync keeps Hetzner Cloud Load Balancers in step with Kubernetes Services.
@@ -31,6 +36,7 @@ Usage:
   hcloud-lb-sync                                  run the daemon
   hcloud-lb-sync plan [namespace/name] [-o json]  show what it would do, and why; write nothing
   hcloud-lb-sync release                          remove its finalizers and keep the balancers
+  hcloud-lb-sync teardown CLUSTER_ID [--yes]      list what a cluster has at Hetzner; with --yes, delete it
   hcloud-lb-sync version
 
 Outside a cluster, KUBECONFIG says how to reach Kubernetes. The other variables:
@@ -56,6 +62,8 @@ func ParseCommand(args []string) (Command, error) {
 	flags.SetOutput(io.Discard)
 	output, version := flags.String("o", "", ""), flags.Bool("version", false, "")
 	flags.StringVar(output, "output", "", "")
+	yes := flags.Bool("yes", false, "")
+	flags.BoolVar(yes, "y", false, "")
 	var words []string
 	for ; len(args) > 0; args = flags.Args()[1:] {
 		if err := flags.Parse(args); errors.Is(err, flag.ErrHelp) {
@@ -75,11 +83,16 @@ func ParseCommand(args []string) (Command, error) {
 	switch {
 	case *version:
 		return Command{Name: VersionCommand}, nil
+	case c.Name == HelpCommand:
+	case !slices.Contains([]string{DaemonCommand, PlanCommand, ReleaseCommand, TeardownCommand, VersionCommand}, c.Name):
+		return c, fmt.Errorf("%s is not a subcommand; use plan, release, teardown or version, or none for the daemon", Quote(c.Name))
+	case *yes && c.Name != TeardownCommand:
+		return c, errors.New("only teardown takes --yes; see --help")
 	case c.Name == PlanCommand:
 		return parsePlan(words, *output)
-	case c.Name != DaemonCommand && c.Name != ReleaseCommand && c.Name != VersionCommand && c.Name != HelpCommand:
-		return c, fmt.Errorf("%s is not a subcommand; use plan, release or version, or none for the daemon", Quote(c.Name))
-	case c.Name != HelpCommand && (len(words) > 0 || *output != ""):
+	case c.Name == TeardownCommand && *output == "":
+		return parseTeardown(words, *yes)
+	case len(words) > 0 || *output != "":
 		return c, errors.New("only plan takes a Service or -o; see --help")
 	}
 	return c, nil
@@ -94,5 +107,24 @@ func parsePlan(words []string, output string) (Command, error) {
 		return c, fmt.Errorf("%s does not name one Service; use namespace/name", Quote(strings.Join(words, " ")))
 	}
 	c.Service = strings.Join(words, "")
+	return c, nil
+}
+
+// parseTeardown lets a run without arguments pass, because its error can then name the project's cluster IDs.
+func parseTeardown(words []string, yes bool) (Command, error) {
+	c := Command{Name: TeardownCommand, Yes: yes}
+	switch {
+	case len(words) == 0 && yes:
+		return c, errors.New("teardown needs a cluster ID; run it without arguments to see those of the project")
+	case len(words) == 0:
+		return c, nil
+	case len(words) > 1:
+		return c, fmt.Errorf("%s does not name one cluster; use teardown CLUSTER_ID [--yes]", Quote(strings.Join(words, " ")))
+	}
+	id, err := labelValue.parse(strings.TrimSpace(words[0]))
+	if err != nil {
+		return c, invalid("CLUSTER_ID", words[0], labelValue.accepts, err)
+	}
+	c.Cluster = id
 	return c, nil
 }

@@ -1,0 +1,202 @@
+package teardown
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+)
+
+const (
+	// contactTimeout is how long a cluster has to answer at all. One that is gone often drops packets instead of refusing them.
+	contactTimeout = 5 * time.Second
+	// readTimeout bounds the reads of a cluster that has answered. They include a list of all Services.
+	readTimeout = time.Minute
+	// renewalWait is longer than the time between two renewals of the Lease.
+	renewalWait = 3 * time.Second
+)
+
+// clusterView is what could be read of the kubeconfig's cluster, which need not be the one to tear down.
+type clusterView struct {
+	// uid is that of kube-system, the default cluster ID.
+	uid           string
+	installations []installation
+	services      []corev1.Service
+}
+
+// installation is a namespace that has the daemon's Lease or its records.
+type installation struct {
+	namespace string
+	// holder is empty unless a daemon holds the Lease now.
+	holder  string
+	records map[string]record.Record
+}
+
+// belongsTo goes by the records, which name the ID that the daemon really uses.
+// Without any, it goes by the IDs that the daemon is likely to use.
+func (i installation) belongsTo(cluster string, likelyIDs ...string) bool {
+	var recorded []string
+	for _, r := range i.records {
+		if r.Cluster != "" {
+			recorded = append(recorded, r.Cluster)
+		}
+	}
+	if len(recorded) == 0 {
+		return slices.Contains(likelyIDs, cluster)
+	}
+	return slices.Contains(recorded, cluster)
+}
+
+// isOf reports whether anything shows that the view is of the cluster with this ID.
+func (v clusterView) isOf(cluster string) bool {
+	return v.uid == cluster || slices.ContainsFunc(v.installations, func(i installation) bool { return i.belongsTo(cluster) })
+}
+
+// runningDaemon returns the cluster's installation if it holds its Lease. configuredID is LBSYNC_CLUSTER_ID.
+func (v clusterView) runningDaemon(cluster, configuredID string) (installation, bool) {
+	for _, i := range v.installations {
+		if i.holder != "" && i.belongsTo(cluster, v.uid, configuredID) {
+			return i, true
+		}
+	}
+	return installation{}, false
+}
+
+// keepRequest is a Service whose annotations forbid the deletion of its balancer.
+// The balancer's labels do not show that while the Service exists.
+type keepRequest struct {
+	uid types.UID
+	// balancer is the recorded one, or 0.
+	balancer int64
+	reason   string
+}
+
+func (r keepRequest) covers(b *hetzner.Balancer) bool {
+	return b.ID == r.balancer || b.Labels[ownership.LabelHCCM] == string(r.uid)
+}
+
+// keepRequests ties Services to balancers by UID, so a namesake in another cluster has no say.
+func (v clusterView) keepRequests() (requests []keepRequest) {
+	for _, service := range v.services {
+		annotation := keepingAnnotation(service.Annotations)
+		if annotation == "" {
+			continue
+		}
+		key := ownership.Key(&service)
+		request := keepRequest{uid: service.UID, reason: fmt.Sprintf("Service %s has %s=%s", key, annotation.Name(), config.Quote(annotation.In(service.Annotations)))}
+		for _, i := range v.installations {
+			if r := i.records[key]; r.UID == service.UID {
+				request.balancer = r.Balancer.ID
+			}
+		}
+		requests = append(requests, request)
+	}
+	return requests
+}
+
+// keepingAnnotation returns the annotation that forbids a deletion, or "". As in the daemon, an invalid value forbids it too.
+func keepingAnnotation(annotations map[string]string) config.Key {
+	for _, key := range []config.Key{"on-delete", "protect", "paused"} {
+		s, mistakes := key.Read(annotations)
+		if len(mistakes) > 0 || s.OnDelete.Value == config.Retain || s.Protect.Value || s.Paused.Value {
+			return key
+		}
+	}
+	return ""
+}
+
+// readCluster returns all that it could read, and the first error. namespace is LBSYNC_NAMESPACE.
+func readCluster(ctx context.Context, clients *kube.Clients, namespace string) (v clusterView, firstErr error) {
+	note := func(err error) {
+		if firstErr == nil {
+			firstErr = err
+		}
+	}
+	contact, cancel := context.WithTimeout(ctx, contactTimeout)
+	defer cancel()
+	uid, err := clients.ClusterID(contact)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return v, err
+	}
+	v.uid = uid
+	note(err)
+
+	ctx, cancel = context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	namespaces := map[string]bool{namespace: true, clients.Namespace: true, metav1.NamespaceSystem: true}
+	delete(namespaces, "")
+	// The daemon's own service account may not list Leases, but it knows its namespace.
+	leases, err := clients.Leases.Leases(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + kube.Name})
+	if err == nil {
+		for _, lease := range leases.Items {
+			namespaces[lease.Namespace] = true
+		}
+	} else {
+		note(fmt.Errorf("look for the Lease in all namespaces: %w", err))
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
+		holder, err := leaseHolder(ctx, clients, namespace)
+		store := record.NewStore(clients.Core, namespace)
+		note(errors.Join(err, store.Load(ctx)))
+		v.installations = append(v.installations, installation{namespace: namespace, holder: holder, records: store.All()})
+	}
+	services, err := clients.Core.Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if err == nil {
+		v.services = services.Items
+	} else {
+		note(fmt.Errorf("list the Services: %w", err))
+	}
+	return v, firstErr
+}
+
+// leaseHolder returns who holds the Lease in a namespace, or "".
+func leaseHolder(ctx context.Context, clients *kube.Clients, namespace string) (string, error) {
+	read := func() (coordinationv1.LeaseSpec, error) {
+		lease, err := clients.Leases.Leases(namespace).Get(ctx, kube.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return coordinationv1.LeaseSpec{}, nil
+		}
+		if err != nil {
+			return coordinationv1.LeaseSpec{}, fmt.Errorf("read the Lease in %s: %w", namespace, err)
+		}
+		return lease.Spec, nil
+	}
+	first, err := read()
+	if holderOf(first) == "" || !hasExpired(first, time.Now()) {
+		return holderOf(first), err
+	}
+	// This machine's clock may be ahead of the daemon's. A renewal shows on any clock.
+	if err := sleep(ctx, renewalWait); err != nil {
+		return "", err
+	}
+	second, err := read()
+	if second.RenewTime.Equal(first.RenewTime) {
+		return "", err
+	}
+	return holderOf(second), err
+}
+
+func holderOf(lease coordinationv1.LeaseSpec) string {
+	if lease.HolderIdentity == nil {
+		return ""
+	}
+	return *lease.HolderIdentity
+}
+
+func hasExpired(lease coordinationv1.LeaseSpec, now time.Time) bool {
+	return lease.RenewTime == nil || lease.LeaseDurationSeconds == nil || now.Sub(lease.RenewTime.Time) >= time.Duration(*lease.LeaseDurationSeconds)*time.Second
+}

@@ -1,0 +1,183 @@
+// Package teardown finds what one cluster has at Hetzner, and deletes it. It
+// works from the labels alone, because the cluster may no longer exist.
+package teardown
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+)
+
+// serverLabelPrefix begins the key of each label that makes a server a target. The value is the cluster's ID.
+const serverLabelPrefix = ownership.LabelPrefix + "lb-"
+
+// listing is one read of the project.
+type listing struct {
+	balancers    []*hetzner.Balancer
+	certificates []hetzner.Certificate
+	servers      []*hetzner.Server
+}
+
+type kind string
+
+const (
+	balancerKind    kind = "balancer"
+	primaryIPKind   kind = "Primary IP"
+	certificateKind kind = "certificate"
+	serverLabelKind kind = "server label"
+)
+
+// itemKey identifies an item across listings. A server label has no ID, so its text stands in.
+type itemKey struct {
+	kind  kind
+	id    int64
+	label string
+}
+
+// item is one thing that the cluster has at Hetzner, and what happens to it.
+type item struct {
+	itemKey
+	name string
+	// keptBecause is empty if the item is to be deleted.
+	keptBecause string
+	// inUse means that a balancer has to go first.
+	inUse bool
+
+	// balancer, certificate and servers are set for their kind.
+	balancer    *hetzner.Balancer
+	certificate hetzner.Certificate
+	servers     []int64
+}
+
+func (i item) isDeleted() bool { return i.keptBecause == "" }
+
+func (i item) String() string {
+	if i.kind == serverLabelKind {
+		return fmt.Sprintf("%s %s", i.kind, i.label)
+	}
+	return fmt.Sprintf("%s %q (ID %d)", i.kind, i.name, i.id)
+}
+
+// decide returns all that carries the cluster's ID, balancers first.
+func decide(l listing, cluster string, services []keepRequest) (items []item) {
+	deleted := map[int64]bool{}
+	for _, b := range l.balancers {
+		if b.Labels[ownership.LabelCluster] != cluster {
+			continue
+		}
+		it := item{itemKey: itemKey{kind: balancerKind, id: b.ID}, name: b.Name, balancer: b, keptBecause: reasonToKeep(b, services)}
+		items, deleted[b.ID] = append(items, it), it.isDeleted()
+		for _, ip := range primaryIPsOf(b) {
+			items = append(items, item{
+				itemKey: itemKey{kind: primaryIPKind, id: ip.id}, name: ip.address,
+				keptBecause: "Primary IPs are never deleted",
+			})
+		}
+	}
+	// withUsers keeps an item that any balancer will still need afterwards.
+	withUsers := func(it item, uses func(*hetzner.Balancer) bool) item {
+		for _, b := range l.balancers {
+			if uses(b) {
+				if it.inUse = true; !deleted[b.ID] {
+					it.keptBecause = fmt.Sprintf("balancer %q uses it", b.Name)
+				}
+			}
+		}
+		return it
+	}
+	for _, c := range l.certificates {
+		if c.Labels[ownership.LabelCluster] == cluster {
+			// UsedBy may name a balancer that the listing has missed, or one that has just gone.
+			it := item{itemKey: itemKey{kind: certificateKind, id: c.ID}, name: c.Name, certificate: c, inUse: len(c.UsedBy) > 0}
+			items = append(items, withUsers(it, func(b *hetzner.Balancer) bool { return usesCertificate(b, c) }))
+		}
+	}
+	carriers := serversByLabel(l.servers, cluster)
+	for _, key := range slices.Sorted(maps.Keys(carriers)) {
+		it := item{itemKey: itemKey{kind: serverLabelKind, label: key + "=" + cluster}, name: key, servers: carriers[key]}
+		items = append(items, withUsers(it, func(b *hetzner.Balancer) bool { return selectsBy(b, key) }))
+	}
+	return items
+}
+
+// reasonToKeep returns "" for a balancer that may be deleted.
+func reasonToKeep(b *hetzner.Balancer, services []keepRequest) string {
+	label, _ := config.Key("paused").Read(b.Labels) // the label has the annotation's name
+	switch origin := record.Origin(b.Labels[ownership.LabelOrigin]); {
+	case origin == record.Adopted:
+		return "it was adopted"
+	case origin != record.Created:
+		return "its labels do not say that the daemon created it"
+	case b.Protected:
+		return "it is protected"
+	case b.Labels[ownership.LabelRetained] != "":
+		return "it is retained"
+	case label.Paused.Or(true):
+		return "it is paused"
+	}
+	if i := slices.IndexFunc(services, func(r keepRequest) bool { return r.covers(b) }); i >= 0 {
+		return services[i].reason
+	}
+	return ""
+}
+
+type primaryIP struct {
+	id      int64
+	address string
+}
+
+// primaryIPsOf leaves out the addresses that Hetzner chose. They go with the balancer.
+func primaryIPsOf(b *hetzner.Balancer) []primaryIP {
+	all := []primaryIP{{b.IPv4Info.PrimaryIP, b.IPv4.IP}, {b.IPv6Info.PrimaryIP, b.IPv6.IP}}
+	return slices.DeleteFunc(all, func(ip primaryIP) bool { return ip.id == 0 })
+}
+
+func usesCertificate(b *hetzner.Balancer, c hetzner.Certificate) bool {
+	return slices.Contains(c.UsedBy, b.ID) ||
+		slices.ContainsFunc(b.Listeners, func(l hetzner.Listener) bool { return slices.Contains(l.HTTP.Certificates, c.ID) })
+}
+
+// selectsBy also finds the key inside a longer selector that somebody wrote by hand.
+func selectsBy(b *hetzner.Balancer, key string) bool {
+	isSeparator := func(r rune) bool { return strings.ContainsRune(" ,=!()", r) }
+	return slices.ContainsFunc(b.Targets, func(t hetzner.Target) bool {
+		return slices.Contains(strings.FieldsFunc(t.Selector, isSeparator), key)
+	})
+}
+
+// serversByLabel returns the servers that carry each of the cluster's label keys.
+func serversByLabel(servers []*hetzner.Server, cluster string) map[string][]int64 {
+	carriers := map[string][]int64{}
+	for _, server := range servers {
+		for key, value := range server.Labels {
+			if strings.HasPrefix(key, serverLabelPrefix) && value == cluster {
+				carriers[key] = append(carriers[key], server.ID)
+			}
+		}
+	}
+	return carriers
+}
+
+// clusterIDs returns every cluster that has something in the project, sorted.
+func clusterIDs(l listing) []string {
+	ids := map[string]bool{}
+	for _, b := range l.balancers {
+		ids[b.Labels[ownership.LabelCluster]] = true
+	}
+	for _, c := range l.certificates {
+		ids[c.Labels[ownership.LabelCluster]] = true
+	}
+	for _, server := range l.servers {
+		for key, value := range server.Labels {
+			ids[value] = ids[value] || strings.HasPrefix(key, serverLabelPrefix)
+		}
+	}
+	maps.DeleteFunc(ids, func(id string, ours bool) bool { return id == "" || !ours })
+	return slices.Sorted(maps.Keys(ids))
+}

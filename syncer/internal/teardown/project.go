@@ -1,0 +1,144 @@
+package teardown
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+)
+
+const (
+	// parallelDeletions lets balancers share the polls of their actions, without a burst of requests.
+	parallelDeletions = 16
+	// labelCheckInterval is how often the end of the label writes is looked for. That costs no request.
+	labelCheckInterval = 50 * time.Millisecond
+)
+
+// list reads the project anew.
+func list(ctx context.Context, project *hetzner.Project) (listing, error) {
+	now, seen := time.Now(), project.Snapshot()
+	if _, err := project.Fetch(ctx, hetzner.Needs{Balancers: now, Certificates: now, Servers: now}, &seen); err != nil {
+		return listing{}, err
+	}
+	s := project.Snapshot()
+	if s.Certificates.At.Before(now) { // Fetch keeps an old listing of them when it gets no answer
+		return listing{}, &hetzner.Error{Kind: hetzner.Unanswered, Message: "Hetzner did not list the certificates"}
+	}
+	return listing{balancers: s.Balancers.Items, certificates: s.Certificates.Items, servers: s.Servers.Items.All}, nil
+}
+
+// deleteAll tries each item once, waits for all of them, and returns the errors of those that failed.
+func deleteAll(ctx context.Context, project *hetzner.Project, items []item) map[itemKey]error {
+	var (
+		mu       sync.Mutex
+		failures = map[itemKey]error{}
+		running  sync.WaitGroup
+		slots    = make(chan struct{}, parallelDeletions)
+		labels   []item
+	)
+	for _, it := range items {
+		if it.kind == serverLabelKind {
+			labels = append(labels, it)
+			continue
+		}
+		slots <- struct{}{}
+		running.Go(func() {
+			defer func() { <-slots }()
+			if err := deleteOne(ctx, project, it); err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				failures[it.itemKey] = err
+			}
+		})
+	}
+	running.Wait()
+	maps.Copy(failures, removeLabels(ctx, project, labels))
+	return failures
+}
+
+func deleteOne(ctx context.Context, project *hetzner.Project, it item) error {
+	if it.kind == certificateKind {
+		return apply(ctx, project, nil, hetzner.DeleteCertificate{Certificate: it.certificate})
+	}
+	for _, ip := range primaryIPsOf(it.balancer) {
+		if err := apply(ctx, project, nil, hetzner.KeepPrimaryIP{ID: ip.id, Address: ip.address}); err != nil {
+			return fmt.Errorf("turn off auto_delete of its Primary IP %s: %w", ip.address, err)
+		}
+	}
+	return apply(ctx, project, it.balancer, hetzner.Delete{})
+}
+
+// apply makes one change, and waits until its action has ended.
+func apply(ctx context.Context, project *hetzner.Project, base *hetzner.Balancer, change hetzner.Change) error {
+	ended := make(chan error, 1)
+	if err := project.Start(ctx, base, change, func(_ int64, err error) { ended <- err }); err != nil {
+		return err
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// removeLabels asks for all labels at once, so that each server is written once.
+func removeLabels(ctx context.Context, project *hetzner.Project, labels []item) map[itemKey]error {
+	var wishes []hetzner.LabelWish
+	for _, it := range labels {
+		for _, server := range it.servers {
+			wishes = append(wishes, hetzner.LabelWish{Target: hetzner.Target{Server: server, Via: it.label}})
+		}
+	}
+	var mu sync.Mutex
+	results := map[hetzner.LabelWish]error{}
+	project.Label("teardown", slices.Clone(wishes), func(wish hetzner.LabelWish, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		results[wish] = err
+	})
+	// A wish gets no result if somebody else has removed the label meanwhile. The caller sees a cancellation in ctx.
+	_ = wait.PollUntilContextCancel(ctx, labelCheckInterval, true, func(context.Context) (bool, error) {
+		servers := project.Snapshot().Servers.Items
+		mu.Lock()
+		defer mu.Unlock()
+		return !slices.ContainsFunc(wishes, func(wish hetzner.LabelWish) bool {
+			_, ended := results[wish]
+			server := servers.ByID(wish.Target.Server)
+			return !ended && server != nil && server.Carries(wish.Target.Via)
+		}), nil
+	})
+	mu.Lock()
+	defer mu.Unlock()
+	failures := map[itemKey]error{}
+	for _, wish := range wishes {
+		// A failure that may pass wins, so that the label is tried again.
+		key := itemKey{kind: serverLabelKind, label: wish.Target.Via}
+		if err := results[wish]; err != nil && (failures[key] == nil || isTransient(err)) {
+			failures[key] = fmt.Errorf("server %d: %w", wish.Target.Server, err)
+		}
+	}
+	return failures
+}
+
+// isTransient reports whether the same request may succeed later.
+func isTransient(err error) bool {
+	kind := hetzner.KindOf(err)
+	return kind != hetzner.Refused && kind != hetzner.Unauthorized && !errors.Is(err, context.Canceled)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
