@@ -113,7 +113,7 @@ func TestLayersWinInOrder(t *testing.T) {
 	}
 }
 
-func TestPortsKeepsGoodEntriesBesideBadOnes(t *testing.T) {
+func TestPortsKeepsGoodEntriesDespiteBadOnes(t *testing.T) {
 	settings, _ := read(map[string]string{own + "ports": "HTTPS:\n  Protocol: https\n  http_certificates: [b, 1]\n  health-check-retries: 9\n  location: ash\n"})
 	port := settings.Ports.Value[0]
 	layer, unknowns := port.Layer()

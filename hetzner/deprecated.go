@@ -4,3 +4,8 @@ package hetzner
 //
 // Deprecated: Use [Balancer.HasAddress], which says the opposite.
 func (b *Balancer) Unborn() bool { return !b.HasAddress() }
+
+// LabelWish asks that a server carry, or not carry, a label.
+//
+// Deprecated: Use [LabelChange].
+type LabelWish = LabelChange

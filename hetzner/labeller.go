@@ -23,16 +23,16 @@ const (
 	labelWriters = 8
 )
 
-// LabelWish asks that a server carry, or not carry, a target's Via label.
-type LabelWish struct {
+// LabelChange asks that a server carry, or not carry, a target's Via label.
+type LabelChange struct {
 	Target Target
 	Carry  bool
 }
 
 // labelRequest is what one owner has asked for.
 type labelRequest struct {
-	labels []LabelWish
-	done   func(LabelWish, error)
+	labels []LabelChange
+	done   func(LabelChange, error)
 }
 
 // labeller is the only writer of server labels. It merges all requests for a
@@ -50,20 +50,20 @@ type labeller struct {
 
 // Label replaces what the same owner has asked for before. done is called for
 // each label that was tried.
-func (p *Project) Label(owner string, wishes []LabelWish, done func(LabelWish, error)) {
+func (p *Project) Label(owner string, labels []LabelChange, done func(LabelChange, error)) {
 	l := &p.connection.labeller
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(wishes) == 0 {
+	if len(labels) == 0 {
 		delete(l.requests, owner)
 		return
 	}
-	l.requests[owner] = labelRequest{wishes, done}
+	l.requests[owner] = labelRequest{labels, done}
 	if workers := &p.connection.workers; !l.running {
 		l.running, l.requestedAt = true, map[int64]time.Time{}
 		workers.Go(func() { l.run(workers.ctx) })
 	}
-	for _, label := range wishes {
+	for _, label := range labels {
 		if _, ok := l.requestedAt[label.Target.Server]; !ok {
 			l.requestedAt[label.Target.Server] = time.Now()
 		}
@@ -158,7 +158,7 @@ func (l *labeller) labelServer(ctx context.Context, id int64, useListing bool) (
 	if err != nil {
 		return requests, err
 	}
-	var labels []LabelWish
+	var labels []LabelChange
 	for _, request := range requests {
 		labels = append(labels, request.labels...)
 	}
@@ -216,8 +216,8 @@ func (l *labeller) coming() map[string]bool {
 func (l *labeller) takeLocked(id int64) (taken []labelRequest) {
 	delete(l.requestedAt, id)
 	for owner, request := range l.requests {
-		taken = append(taken, labelRequest{without(request.labels, func(w LabelWish) bool { return w.Target.Server != id }), request.done})
-		request.labels = without(request.labels, func(w LabelWish) bool { return w.Target.Server == id })
+		taken = append(taken, labelRequest{without(request.labels, func(c LabelChange) bool { return c.Target.Server != id }), request.done})
+		request.labels = without(request.labels, func(c LabelChange) bool { return c.Target.Server == id })
 		if l.requests[owner] = request; len(request.labels) == 0 {
 			delete(l.requests, owner)
 		}
@@ -226,9 +226,9 @@ func (l *labeller) takeLocked(id int64) (taken []labelRequest) {
 }
 
 // writeServerLabels changes the labels of a server that was just read, nil if it was not found.
-func (p *Project) writeServerLabels(ctx context.Context, server *Server, labels []LabelWish) error {
+func (p *Project) writeServerLabels(ctx context.Context, server *Server, labels []LabelChange) error {
 	if server == nil {
-		if slices.ContainsFunc(labels, func(w LabelWish) bool { return w.Carry }) {
+		if slices.ContainsFunc(labels, func(c LabelChange) bool { return c.Carry }) {
 			return &Error{Kind: Refused, Code: "not_found", Message: "the server does not exist in this project"}
 		}
 		return nil
@@ -247,12 +247,13 @@ func (p *Project) writeServerLabels(ctx context.Context, server *Server, labels 
 		return nil
 	}
 	_, _, err := p.api.Server.Update(ctx, &hcloud.Server{ID: server.ID}, hcloud.ServerUpdateOpts{Labels: after.Labels})
+	err = classify(err)
 	p.connection.inventory.forgetLabelHealth(server, &after)
-	if current := p.connection.current(); err != nil || current != p {
-		// The write may have taken effect, and the listing does not show it.
-		current.suspects.add(server.ID)
-		return classify(err)
+	if err == nil {
+		p.servers.edit(func(s Servers) Servers { return s.with(&after) })
 	}
-	p.servers.edit(func(s Servers) Servers { return s.with(&after) })
-	return nil
+	if current := p.connection.current(); current != p || KindOf(err) == Unanswered {
+		current.servers.expire() // the write may have taken effect, and the listing does not show it
+	}
+	return err
 }

@@ -152,11 +152,11 @@ func TestOneWritePerServerCoversAllOwners(t *testing.T) {
 		r.cloud.Edit(func(*hetznertest.State) { servers[0].Labels = map[string]string{"set": "since-the-listing"} })
 		before := len(r.cloud.Requests())
 		for owner := range 10 {
-			var wishes []LabelWish
+			var labels []LabelChange
 			for _, server := range servers {
-				wishes = append(wishes, LabelWish{Target{Server: server.ID, Via: fmt.Sprint("lb-", owner, "=ours")}, true})
+				labels = append(labels, LabelChange{Target{Server: server.ID, Via: fmt.Sprint("lb-", owner, "=ours")}, true})
 			}
-			r.Project().Label(fmt.Sprint(owner), wishes, func(_ LabelWish, err error) {
+			r.Project().Label(fmt.Sprint(owner), labels, func(_ LabelChange, err error) {
 				if err != nil {
 					r.Error(err)
 				}

@@ -34,7 +34,7 @@ func (s *State) allTypes() []*BalancerType {
 	return s.types
 }
 
-// AddType offers one more type beside lb11, lb21 and lb31.
+// AddType offers one more type in addition to lb11, lb21 and lb31.
 func (s *State) AddType(name string, maxTargets, maxServices int) *BalancerType {
 	t := &BalancerType{ID: int64(len(s.allTypes()) + 1), Name: name, MaxTargets: maxTargets, MaxServices: maxServices, MaxCertificates: 50, MonthlyNet: 65.80}
 	s.types = append(s.types, t)
