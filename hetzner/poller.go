@@ -212,9 +212,10 @@ func (p *poller) checkBalancers(ctx context.Context, project *Project, watches [
 // seconds, so they are corrected by what the polls saw.
 func (p *poller) learnDuration(w *watch, action *hcloud.Action) {
 	took, seenRunning := action.Finished.Sub(action.Started), w.seenAt.Sub(w.since)
-	if took <= seenRunning {
-		took = seenRunning + minPollInterval
+	if took <= seenRunning && seenRunning >= w.expected {
+		took = seenRunning + minPollInterval // the first poll came too early
 	}
+	took = max(took, seenRunning)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.durations.add(w.command, min(took, time.Since(w.since)))

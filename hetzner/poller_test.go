@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -69,6 +70,30 @@ func TestPollerLearnsHowLongActionsTake(t *testing.T) {
 			r.Logf("8 actions of %v: %d requests in %v", test.actionTime, requests, took)
 			if requests > test.maxRequests || took > test.maxTime {
 				r.Errorf("want at most %d in %v", test.maxRequests, test.maxTime)
+			}
+		})
+	}
+}
+
+func TestQuickActionsThatOverlapStayQuick(t *testing.T) {
+	for _, stagger := range []time.Duration{time.Millisecond, 30 * time.Millisecond, 130 * time.Millisecond} {
+		withRig(t, hetznertest.Options{Latency: 20 * time.Millisecond, ActionTime: 900 * time.Millisecond}, nil, func(r rig) {
+			balancers, servers := r.withBalancers(10), r.addServers(20)
+			requests, took := r.measure(func() {
+				var running sync.WaitGroup
+				for _, b := range balancers {
+					running.Go(func() {
+						for _, server := range servers {
+							r.change(AddTarget{Target{Server: server}}, r.Known(b.ID))
+						}
+					})
+					time.Sleep(stagger)
+				}
+				running.Wait()
+			})
+			r.Logf("10 balancers that start %v apart: %d requests in %v", stagger, requests, took)
+			if expected := r.poller.durations.expected("add_target"); requests > 245 || took > 22*time.Second+10*stagger || expected != minFirstPoll {
+				r.Errorf("the first poll now comes after %v", expected)
 			}
 		})
 	}
