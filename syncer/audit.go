@@ -20,6 +20,7 @@ func (s *Syncer) runAudits(ctx context.Context) {
 	defer audits.Stop()
 	defer probes.Stop()
 	s.reportUnclassed()
+	s.enqueueUnserved()
 	spent := 0
 	for {
 		select {
@@ -47,6 +48,7 @@ func (s *Syncer) audit(ctx context.Context) {
 	s.nodes.invalidate()
 	s.index.invalidate()
 	s.reportUnclassed()
+	s.enqueueUnserved()
 	now := time.Now()
 	overdue := now.Sub(s.hetzner.Project().Snapshot().Balancers.At) > s.timings.MaxAuditGap
 	if (overdue || !s.hetzner.Usage().Low) && s.fetch(ctx, hetzner.Needs{Balancers: now}) == nil {

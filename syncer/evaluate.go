@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
@@ -63,13 +65,16 @@ func (s *Syncer) evaluate(ctx context.Context, key string, use purpose) (*result
 }
 
 func (s *Syncer) stageInput(resolver ownership.Resolver, group ownership.Group, now time.Time, use purpose) stageInput {
-	pods := map[string]topology.Pods{}
+	pods, withoutNode := map[string]topology.Pods{}, sets.New[string]()
 	for _, m := range group.Members {
-		pods[m.Key] = topology.NewPods(s.cluster.EndpointSlices(m.Key)...)
+		endpoints := s.cluster.EndpointSlices(m.Key)
+		if pods[m.Key] = topology.NewPods(endpoints...); topology.OnlyEndpointsWithoutNode(endpoints) {
+			withoutNode.Insert(m.Key)
+		}
 	}
 	history, attempts := s.states.history(group, now)
 	in := stageInput{
-		observed: observe.Input{Resolver: resolver, Group: group, Nodes: s.nodes.get(s.cluster), Pods: pods, History: history, Now: now},
+		observed: observe.Input{Resolver: resolver, Group: group, Nodes: s.nodes.get(s.cluster), Pods: pods, EndpointsWithoutNode: withoutNode, History: history, Now: now},
 		attempts: attempts, explain: use == forPreview, quotaLow: use == forReconcile && s.hetzner.Usage().Low,
 	}
 	if !s.config.DryRun {

@@ -60,7 +60,7 @@ func TestUnservablePortsAreExplained(t *testing.T) {
 		w.AddNode("node")
 		w.Start()
 		w.AddService("quic", Ports(443), func(s *corev1.Service) {
-			s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Name: "quic", Port: 443, Protocol: corev1.ProtocolUDP})
+			s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Name: "quic", Port: 4433, Protocol: corev1.ProtocolUDP})
 		})
 		noNodePorts := func(s *corev1.Service) { s.Spec.AllocateLoadBalancerNodePorts = new(false) }
 		w.AddService("some", Ports(80, 81), noNodePorts, Set("ports=80: {destination-port: 8080}"))
@@ -127,7 +127,8 @@ func TestPerPortSettings(t *testing.T) {
 22: {uses-proxyprotocol: false, health-check-retries: 99}
 p443: {protocol: https, http-certificates: [site], helth-check-port: 1}
 8080: {protocol: http}`))
-		w.AwaitProblem("web", "UnknownPort", `"8080"`, "InvalidAnnotation", `"99"`, "UnknownAnnotation", "use health-check-port")
+		w.AwaitProblem("web", "UnknownPort", `"8080"`, "InvalidAnnotation", `"99"`)
+		w.AwaitCondition("web", "Ready", yes, "UnknownAnnotation", "use health-check-port")
 		b := w.AwaitPorts("web", 22, 80, 443)
 		w.Expect(!b.Service(22).Proxyprotocol && b.Service(80).Proxyprotocol && slices.Equal(b.Service(443).HTTP.Certificates, []int64{site}), "listeners: %+v", b.Services)
 	})
@@ -141,7 +142,8 @@ func TestInvalidAnnotationDoesNotStopTheRest(t *testing.T) {
 		w.AddService("web", Set("uses-proxyprotocol=true"))
 		w.AwaitReady("web")
 		w.EditService("web", Set("uses-proxyprotocol=ture", "algorithm-type=least_connections", "load-balancer.hetzner.cloud/http-redirect-https=true"))
-		w.AwaitProblem("web", `"ture"`, "true or false", "UnknownAnnotation", "use load-balancer.hetzner.cloud/http-redirect-http")
+		w.AwaitProblem("web", `"ture"`, "true or false")
+		w.AwaitCondition("web", "Ready", yes, "UnknownAnnotation", "use load-balancer.hetzner.cloud/http-redirect-http")
 		w.AwaitTargets("web", append(ids, w.AddNode("late"))...)
 		b := w.AwaitBalancer("web", "to get the valid setting", func(b *cloud.Balancer) bool { return b.Algorithm == "least_connections" })
 		w.AwaitCondition("typo", "Ready", no, `"nbg"`, "nbg1")

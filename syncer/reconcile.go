@@ -20,6 +20,7 @@ import (
 // reconcile brings the balancer of one Service one step closer to what it
 // should be. It does not wait for Hetzner: when the step ends, the key is queued again.
 func (s *Syncer) reconcile(ctx context.Context, key string, priority queue.Priority) error {
+	s.reportUnserved(key)
 	r, err := s.evaluate(ctx, key, forReconcile)
 	switch {
 	case err != nil:

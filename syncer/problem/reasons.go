@@ -11,6 +11,7 @@ const (
 	UnknownVariable   Reason = "UnknownVariable"
 	UnknownPort       Reason = "UnknownPort"
 	SettingIgnored    Reason = "SettingIgnored"
+	NotServed         Reason = "NotServed"
 	SettingConflict   Reason = "SettingConflict"
 	SettingsInherited Reason = "SettingsInherited"
 	Paused            Reason = "Paused"
@@ -22,6 +23,8 @@ const (
 	NoNodePort             Reason = "NoNodePort"
 	PortConflict           Reason = "PortConflict"
 	TooManyPorts           Reason = "TooManyPorts"
+	TooManyCertificates    Reason = "TooManyCertificates"
+	ProtocolMismatch       Reason = "ProtocolMismatch"
 	SourceRangesUnenforced Reason = "SourceRangesUnenforced"
 	CertificateMissing     Reason = "CertificateMissing"
 	CertificatePending     Reason = "CertificatePending"
@@ -41,6 +44,7 @@ const (
 	TooManyTargets    Reason = "TooManyTargets"
 	NoTargets         Reason = "NoTargets"
 	NoHealthyTarget   Reason = "NoHealthyTarget"
+	TargetsUnhealthy  Reason = "TargetsUnhealthy"
 )
 
 // The balancer.
@@ -48,8 +52,13 @@ const (
 	NoLocation         Reason = "NoLocation"
 	LocationFixed      Reason = "LocationFixed"
 	TypeTooSmall       Reason = "TypeTooSmall"
+	TypeUnavailable    Reason = "TypeUnavailable"
+	TypeDeprecated     Reason = "TypeDeprecated"
 	NetworkUnusable    Reason = "NetworkUnusable"
 	AddressUnavailable Reason = "AddressUnavailable"
+	AddressNotKept     Reason = "AddressNotKept"
+	AddressHidden      Reason = "AddressHidden"
+	AddressBlocked     Reason = "AddressBlocked"
 	ChangeRefused      Reason = "ChangeRefused"
 	ChangesUndone      Reason = "ChangesUndone"
 	TrafficGap         Reason = "TrafficGap"

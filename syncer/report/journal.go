@@ -104,6 +104,9 @@ func (j *Journal) Warn(about Subject, p problem.Problem) {
 }
 
 func (j *Journal) logProblem(about Subject, p problem.Problem) {
+	if p.Notice && p.Reason == problem.NodeNotSelected {
+		return // a selector that leaves some Nodes out does its job, so only the condition and plan say it
+	}
 	fields := []zap.Field{zap.String("reason", string(p.Reason)), zap.String("detail", p.Message), zap.String("remedy", p.Remedy)}
 	if p.Node != "" {
 		fields = append(fields, zap.String("node", p.Node))

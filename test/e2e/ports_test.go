@@ -13,7 +13,7 @@ func TestUnservablePortsAreExplained(t *testing.T) {
 	w.AddNode("node")
 	w.Start()
 	w.AddService("quic", Ports(443), func(s *corev1.Service) {
-		s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Name: "quic", Port: 443, Protocol: corev1.ProtocolUDP})
+		s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Name: "quic", Port: 4433, Protocol: corev1.ProtocolUDP})
 	})
 	noNodePorts := func(s *corev1.Service) { s.Spec.AllocateLoadBalancerNodePorts = new(false) }
 	w.AddService("some", Ports(80, 81), noNodePorts, Set("ports=80: {destination-port: 8080}"))

@@ -35,7 +35,9 @@ func chooseListeners(s *spec.Spec, live *observe.State, network network) listene
 		ports := buildServicePorts(service, live, network.public)
 		result.add(ports.Findings)
 		result.certificates.merge(ports.certificates)
-		for _, listener := range ports.listeners {
+		withRedirect, unmet := withOneRedirect(ports.listeners, hasHTTPSPort(s, live))
+		result.Problems.Add(service.Key, unmet...)
+		for _, listener := range withRedirect {
 			requested = append(requested, ownedListener{listener, service})
 		}
 	}
@@ -113,6 +115,7 @@ type fittingListeners struct {
 // fitListeners keeps every live listener, and adds new ones while there is room.
 func fitListeners(wanted listeners, size size, live *observe.State) fittingListeners {
 	result, t := fittingListeners{byService: map[string][]hetzner.Listener{}}, size.balancerType
+	wanted.all, result.Findings = fitCertificates(wanted.all, size, live)
 	for _, liveOnes := range []bool{true, false} {
 		for _, l := range wanted.all {
 			switch _, isLive := live.Balancer.Listener(l.Port); {
@@ -122,7 +125,7 @@ func fitListeners(wanted listeners, size size, live *observe.State) fittingListe
 					result.byService[l.owner.Key] = append(result.byService[l.owner.Key], l.Listener)
 				}
 			default:
-				result.skipListener(l.owner, l.Port, problem.TooManyPorts, fmt.Sprintf("an %s takes %d ports", t.Name, t.MaxListeners), size.growthRemedy(len(wanted.all), 0)+"use fewer ports")
+				result.skipListener(l.owner, l.Port, problem.TooManyPorts, fmt.Sprintf("an %s takes %d ports", t.Name, t.MaxListeners), size.growthRemedy(demand{listeners: len(wanted.all)})+"use fewer ports")
 			}
 		}
 	}

@@ -4,6 +4,7 @@ package model
 import (
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -107,6 +108,9 @@ func serve(s *spec.Spec, live *observe.State, nodes selection, owners targetOwne
 			size.Findings, fittingListeners.Findings, fittingTargets.Findings, options.Findings),
 		GraceStarts: nodes.grace.with(targets.grace), RequeueAt: timing.Earliest(nodes.grace.nextEnd, targets.grace.nextEnd, certificates.requeueAt),
 	}
+	unhealthy := findUnhealthyNodes(s, live, fittingListeners, fittingTargets)
+	w.add(unhealthy.Findings)
+	maps.Copy(w.GraceStarts, unhealthy.since)
 	if !owners.ownsAll {
 		w.Owned.Targets = machinesOf(owners.ours, fittingTargets.ours)
 	}

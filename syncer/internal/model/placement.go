@@ -35,8 +35,11 @@ func choosePlacement(s *spec.Spec, live *observe.State, nodes selection) placeme
 	}
 	settings := &s.Balancer
 	p := placement{location: settings.Location.Value}
-	if i := slices.IndexFunc(s.Active, func(service *spec.Service) bool { return statedAddress(service) != "" }); i >= 0 {
-		p = placeOnPrimaryIP(statedAddress(s.Active[i]), settings.Location, live)
+	needsPrimaryIP := func(service *spec.Service) bool {
+		return statedAddress(service) != "" && statedAddress(service) != settings.PrivateIP.Value.String()
+	}
+	if i := slices.IndexFunc(s.Active, needsPrimaryIP); i >= 0 {
+		p = placeOnPrimaryIP(statedAddress(s.Active[i]), settings, live)
 	}
 	p.blocksCreate = p.blocksCreate || settings.Location.Invalid || settings.Zone.Invalid
 	if p.location == "" {
@@ -67,6 +70,12 @@ func livePlacement(s *spec.Spec, live *observe.State) placement {
 		case address == "" || !b.HasAddress() || address == b.Attachment.IP:
 		case address == b.IPv4.IP || address == b.IPv6.IP:
 			p.address = address
+		case !b.Public:
+			p.Problems.Add(service.Key, problem.Problem{
+				Reason:  problem.AddressUnavailable,
+				Message: fmt.Sprintf("spec.loadBalancerIP is %s, but the balancer is private and has %s", config.Quote(address), b.Attachment.IP),
+				Remedy:  "remove the field; to choose the private address, use " + annotation.PrivateIPv4.Name(),
+			})
 		default:
 			p.Problems.Add(service.Key, problem.Problem{
 				Reason:  problem.AddressUnavailable,
@@ -86,17 +95,25 @@ func statedAddress(service *spec.Service) string {
 	return text
 }
 
-func placeOnPrimaryIP(address string, location config.Setting[string], live *observe.State) placement {
+func placeOnPrimaryIP(address string, settings *config.Settings, live *observe.State) placement {
+	location := settings.Location
 	unusable := func(why, remedy string) placement {
 		p := placement{location: location.Value, Findings: Findings{blocksCreate: true}}
 		p.Problems.AddForAll(problem.Problem{Reason: problem.AddressUnavailable, Message: "spec.loadBalancerIP: " + config.Quote(address) + " " + why, Remedy: remedy})
 		return p
 	}
-	if _, err := netip.ParseAddr(address); err != nil {
+	parsed, err := netip.ParseAddr(address)
+	switch {
+	case err != nil:
 		return unusable("is not an IP address", "use the address of a Primary IP")
+	case settings.DisablePublic.Value:
+		return unusable("cannot be used, because "+spec.Origin(annotation.DisablePublicNetwork, settings.DisablePublic.Source, nil)+" makes the balancer private",
+			"remove the field, and state a private address in "+annotation.PrivateIPv4.Name()+"; or make the balancer public")
 	}
 	ip := live.Catalog.PrimaryIP(address)
 	switch {
+	case ip == nil && parsed.Is6():
+		return unusable("is not a Primary IP that can be found by its address", "use an IPv4 address from: hcloud primary-ip list")
 	case ip == nil:
 		return unusable("is not a Primary IP of this project", "use an address from: hcloud primary-ip list; for a private one, use "+annotation.PrivateIPv4.Name())
 	case ip.Assignee != "":

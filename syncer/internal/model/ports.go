@@ -3,7 +3,6 @@ package model
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -30,23 +29,21 @@ func buildServicePorts(service *spec.Service, live *observe.State, public bool) 
 		if p.Problems.Add(service.Key, sourceRangesProblem(alreadyOpen)); !alreadyOpen {
 			return p
 		}
+	} else if restrictsSources(service) {
+		p.Problems.Add(service.Key, privateSourceRangesNotice())
 	}
 	for _, port := range service.Ports {
 		if listener, ok := p.buildListener(service, port, live); ok {
 			p.listeners = append(p.listeners, listener)
 		}
 	}
-	if len(p.listeners) > 0 && !slices.ContainsFunc(p.listeners, func(l hetzner.Listener) bool { return l.Protocol != "tcp" }) {
-		p.Problems.Add(service.Key, ignoredHTTPSettings(service)...)
-	}
-	p.listeners = withOneRedirect(p.listeners)
 	return p
 }
 
 // buildListener reports false if the port gets no listener.
 func (p *servicePorts) buildListener(service *spec.Service, port spec.Port, live *observe.State) (hetzner.Listener, bool) {
 	if port.Protocol != corev1.ProtocolTCP {
-		p.skipPort(service.Key, port.ServicePort, problem.UnsupportedProtocol, "Hetzner's balancers carry TCP only", "serve it by other means, such as a NodePort Service")
+		p.skipOtherProtocol(service, port)
 		return hetzner.Listener{}, false
 	}
 	p.Problems.Add(service.Key, port.Problems...)
@@ -62,7 +59,7 @@ func (p *servicePorts) buildListener(service *spec.Service, port spec.Port, live
 		}
 		return current, exists
 	}
-	l := port.Listener(service.Service, current)
+	l := port.Listener(withUsableHealthPort(service, current, live), current)
 	if l.Destination == 0 {
 		p.skipPort(service.Key, port.ServicePort, problem.NoNodePort, "it has no node port",
 			"set allocateLoadBalancerNodePorts to true, or give it a nodePort or a destination-port in "+annotation.Ports.Name())
@@ -88,21 +85,31 @@ func (p *servicePorts) buildListener(service *spec.Service, port spec.Port, live
 	return spec.WithDestination(current, l.Destination), exists
 }
 
-// withOneRedirect gives port 80 to the redirect of one listener: that on 443, or else the first.
-func withOneRedirect(listeners []hetzner.Listener) []hetzner.Listener {
-	chosen := -1
-	for i, l := range listeners {
-		if l.HTTP.Redirect && (chosen < 0 || l.Port == 443) {
-			chosen = i
-		}
+// skipOtherProtocol reports a port that is not TCP. UDP beside the same TCP
+// port is only a notice: it is how HTTP/3 is offered, and clients fall back to TCP.
+func (p *servicePorts) skipOtherProtocol(service *spec.Service, port spec.Port) {
+	subject := fmt.Sprintf("port %d/%s", port.Port, port.Protocol)
+	p.PortErrors = append(p.PortErrors, PortError{service.Key, port.ServicePort, problem.UnsupportedProtocol})
+	p.Problems.Add(service.Key, problem.Problem{
+		Reason: problem.UnsupportedProtocol, Subject: subject,
+		Message: subject + " is not served: Hetzner's balancers carry TCP only", Remedy: "serve it by other means, such as a NodePort Service",
+		Notice: port.Protocol == corev1.ProtocolUDP &&
+			slices.ContainsFunc(service.Ports, func(other spec.Port) bool { return other.Port == port.Port && other.Protocol == corev1.ProtocolTCP }),
+	})
+}
+
+// withUsableHealthPort returns the Service without its healthCheckNodePort if that
+// port can report no endpoint, because none has a Node. Cilium's Ingress Service is
+// like that. Some versions of Cilium answer anyway, so a live check stays until it fails.
+func withUsableHealthPort(service *spec.Service, current hetzner.Listener, live *observe.State) *corev1.Service {
+	health := live.Balancer.Health[current.Port]
+	mayWork := current.Port != 0 && current.Check.Port == int(service.Service.Spec.HealthCheckNodePort) && (health.Unhealthy == 0 || health.Healthy > 0)
+	if mayWork || len(service.Service.Spec.Selector) > 0 || !live.EndpointsWithoutNode.Has(service.Key) {
+		return service.Service
 	}
-	if chosen < 0 {
-		return listeners
-	}
-	for i := range listeners {
-		listeners[i].HTTP.Redirect = i == chosen
-	}
-	return slices.DeleteFunc(listeners, func(l hetzner.Listener) bool { return l.Port == hetzner.RedirectPort })
+	without := *service.Service
+	without.Spec.HealthCheckNodePort = 0
+	return &without
 }
 
 func shortenedTimeout(timeout config.Setting[int], check hetzner.Check) []problem.Problem {
@@ -130,22 +137,5 @@ func unknownPorts(service *spec.Service) []problem.Problem {
 		Reason:  problem.UnknownPort,
 		Message: fmt.Sprintf("%s has settings for %s, and the Service has no such port", annotation.Ports.Name(), problem.List(unknown)),
 		Remedy:  "use the number or name of a port in spec.ports",
-	}}
-}
-
-func ignoredHTTPSettings(service *spec.Service) []problem.Problem {
-	var names []string
-	for _, entry := range service.Stated {
-		if strings.HasPrefix(string(entry.Key), "http-") && entry.Key != annotation.HTTPStatusCodes {
-			names = append(names, entry.Name)
-		}
-	}
-	if len(names) == 0 || service.Settings.Protocol.Or("") != "tcp" {
-		return nil
-	}
-	return []problem.Problem{{
-		Reason: problem.SettingIgnored, Subject: "http", Notice: true,
-		Message: "no effect on TCP listeners: " + problem.List(names),
-		Remedy:  "set " + annotation.Protocol.Name() + " to http or https, or remove them",
 	}}
 }

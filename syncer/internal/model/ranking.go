@@ -44,7 +44,7 @@ type ranking struct {
 // addNodes ranks one Service's Nodes. Once there are more candidates than any
 // type has room for, it only looks at the Nodes that could rank higher. It returns the others.
 func (r *ranking) addNodes(nodes []*topology.Node, skipped *skippedNodes) (notConsidered [][]*topology.Node) {
-	enough := max(hetzner.Types[len(hetzner.Types)-1].MaxTargets, r.live.Balancer.Type.MaxTargets)
+	enough := max(r.live.Catalog.MostTargets(), r.live.Balancer.Type.MaxTargets)
 	for ; len(nodes) > 0 && (len(r.candidates[newWithoutPods]) <= enough || r.live.HasIPTargets()); nodes = nodes[1:] {
 		r.addNode(nodes[0], skipped)
 	}

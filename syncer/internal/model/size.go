@@ -2,7 +2,11 @@ package model
 
 import (
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
@@ -10,48 +14,113 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
+// certificatesOfEveryType is what the smallest type takes. Up to here, the limit need not be looked up.
+const certificatesOfEveryType = 10
+
 // size is the balancer's type.
 type size struct {
 	Findings
 	balancerType hetzner.Type
+	// maxCertificates is 0 if it is not known.
+	maxCertificates int
+	// offered are the types that can be ordered, the smallest first.
+	offered []hetzner.TypeInfo
 }
 
-func fits(t hetzner.Type, listeners, targets int) bool {
-	return listeners <= t.MaxListeners && targets <= t.MaxTargets
+// demand is what a type must have room for.
+type demand struct{ listeners, targets, certificates int }
+
+func (d demand) fits(t hetzner.TypeInfo) bool {
+	return d.listeners <= t.MaxListeners && d.targets <= t.MaxTargets && (t.MaxCertificates == 0 || d.certificates <= t.MaxCertificates)
 }
 
 // chooseSize compares types by name: a larger type has a later name.
 func chooseSize(s *spec.Spec, live *observe.State, listeners listeners, targets *targets) size {
-	stated, maxType, current := s.Balancer.Type, s.Balancer.MaxType, live.Balancer.Type
-	listenerCount, targetCount := len(listeners.all), targets.count()
+	stated, maxType, current := s.Balancer.Type, s.Balancer.MaxType, liveType(live)
+	need := demand{len(listeners.all), targets.count(), len(certificatesOf(listeners.all))}
+	result := size{offered: offeredTypes(live), Findings: Findings{blocksCreate: stated.Invalid}}
 	want := current
 	if applies(stated, live) && (stated.Given() || !live.Exists()) && stated.Value != current.Name {
-		want = hetzner.TypeNamed(stated.Value)
+		if t, ok := result.findType(annotation.Type, stated.Value, live); ok || !live.Exists() {
+			want, result.blocksCreate = t, result.blocksCreate || !ok
+		}
 	}
 	if (maxType.Stated() || maxType.Invalid) && want.Name < current.Name {
 		want = current // it may have grown, and never shrinks by itself
 	}
-	for _, larger := range hetzner.Types {
-		if !fits(want, listenerCount, targetCount) && want.Name < larger.Name && larger.Name <= maxType.Value {
+	if maxType.Value > want.Name {
+		result.findType(annotation.MaxType, maxType.Value, live)
+	}
+	if maxType.Value > want.Name && !need.fits(want) || want.MaxCertificates == 0 && need.certificates > certificatesOfEveryType {
+		live.Catalog.ListTypes()
+	}
+	for _, larger := range result.offered {
+		if !need.fits(want) && want.Name < larger.Name && larger.Name <= maxType.Value {
 			want = larger
 		}
 	}
-	result := size{balancerType: want, Findings: Findings{blocksCreate: stated.Invalid}}
-	if want.Name < current.Name && !fits(want, listenerCount, targetCount) {
-		result.balancerType = current
-		result.Problems.AddForAll(problem.Problem{
-			Reason:  problem.TypeTooSmall,
-			Message: fmt.Sprintf("the balancer stays an %s: an %s takes only %d targets and %d ports", current.Name, want.Name, want.MaxTargets, want.MaxListeners),
-			Remedy:  "set " + annotation.Type.Name() + " to " + current.Name + ", or use fewer Nodes or ports",
-		})
+	if want.Name < current.Name && !need.fits(want) {
+		result.Problems.AddForAll(typeTooSmall(want, current, need))
+		want = current
 	}
+	result.balancerType, result.maxCertificates = want.Type, want.MaxCertificates
 	return result
 }
 
+// liveType prefers the limits that came with the balancer. After a change of type it lacks some until the next read.
+func liveType(live *observe.State) hetzner.TypeInfo {
+	t := live.Balancer.TypeInfo
+	if t.Name == "" {
+		known := live.Catalog.KnownTypes()
+		if i := slices.IndexFunc(known, func(k hetzner.TypeInfo) bool { return k.Name == live.Balancer.Type.Name }); i >= 0 {
+			t = known[i]
+		}
+	}
+	t.Type = live.Balancer.Type
+	return t
+}
+
+func isWithdrawn(t hetzner.TypeInfo, now time.Time) bool {
+	return !t.UnavailableAfter.IsZero() && !now.Before(t.UnavailableAfter)
+}
+
+func offeredTypes(live *observe.State) []hetzner.TypeInfo {
+	return slices.DeleteFunc(slices.Clone(live.Catalog.KnownTypes()), func(t hetzner.TypeInfo) bool { return isWithdrawn(t, live.Now) })
+}
+
+// findType reports a type that cannot be ordered.
+func (s *size) findType(key config.Key, name string, live *observe.State) (hetzner.TypeInfo, bool) {
+	t, found := live.Catalog.Type(name)
+	if found && !isWithdrawn(t, live.Now) {
+		return t, true
+	}
+	var names []string
+	for _, offered := range s.offered {
+		names = append(names, offered.Name)
+	}
+	s.Problems.AddForAll(problem.Problem{
+		Reason: problem.TypeUnavailable, Subject: string(key),
+		Message: fmt.Sprintf("%s: Hetzner does not offer the type %s", key.Name(), name), Remedy: "use one of " + strings.Join(names, ", "),
+	})
+	return t, false
+}
+
+func typeTooSmall(small, current hetzner.TypeInfo, need demand) problem.Problem {
+	limits, parts := fmt.Sprintf("%d targets and %d ports", small.MaxTargets, small.MaxListeners), "Nodes or ports"
+	if (demand{listeners: need.listeners, targets: need.targets}).fits(small) {
+		limits, parts = fmt.Sprintf("%d certificates", small.MaxCertificates), "certificates"
+	}
+	return problem.Problem{
+		Reason:  problem.TypeTooSmall,
+		Message: fmt.Sprintf("the balancer stays an %s: an %s takes only %s", current.Name, small.Name, limits),
+		Remedy:  "set " + annotation.Type.Name() + " to " + current.Name + ", or use fewer " + parts,
+	}
+}
+
 // growthRemedy returns the start of a remedy that names the next type with enough room, or "" if there is no larger type.
-func (s size) growthRemedy(listeners, targets int) string {
-	for i, t := range hetzner.Types {
-		if t.Name > s.balancerType.Name && (fits(t, listeners, targets) || i == len(hetzner.Types)-1) {
+func (s size) growthRemedy(need demand) string {
+	for i, t := range s.offered {
+		if t.Name > s.balancerType.Name && (need.fits(t) || i == len(s.offered)-1) {
 			return fmt.Sprintf("set %s or %s to %s, or ", annotation.Type.Name(), annotation.MaxType.Name(), t.Name)
 		}
 	}

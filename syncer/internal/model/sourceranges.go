@@ -36,3 +36,11 @@ func sourceRangesProblem(alreadyOpen bool) problem.Problem {
 		Remedy:  "filter by other means and set " + annotation.IgnoreSourceRanges.Name() + " to true, or make the balancer private",
 	}
 }
+
+func privateSourceRangesNotice() problem.Problem {
+	return problem.Problem{
+		Reason: problem.SourceRangesUnenforced, Notice: true,
+		Message: "Hetzner's balancers cannot enforce the Service's loadBalancerSourceRanges, so everybody in the private network can connect",
+		Remedy:  "if that is intended, set " + annotation.IgnoreSourceRanges.Name() + " to true",
+	}
+}

@@ -115,7 +115,7 @@ func fitTargets(wanted *targets, size size, s *spec.Spec, nodes selection) fitti
 
 func reportSurplus(surplus []*topology.Node, wanted *targets, size size, s *spec.Spec, nodes selection) (found Findings) {
 	t := size.balancerType
-	why := cause{problem.TooManyTargets, fmt.Sprintf("an %s takes %d targets", t.Name, t.MaxTargets), size.growthRemedy(0, wanted.count()) + "narrow " + annotation.NodeSelector.Name()}
+	why := cause{problem.TooManyTargets, fmt.Sprintf("an %s takes %d targets", t.Name, t.MaxTargets), size.growthRemedy(demand{targets: wanted.count()}) + "narrow " + annotation.NodeSelector.Name()}
 	slices.SortFunc(surplus, topology.CompareNodes)
 	for _, service := range s.Active {
 		skipped := newSkippedNodes(service, nodes.explain)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -23,7 +24,10 @@ type Input struct {
 	Group    ownership.Group
 	Nodes    *topology.Nodes
 	// Pods holds each Service's pods by its key.
-	Pods    map[string]topology.Pods
+	Pods map[string]topology.Pods
+	// EndpointsWithoutNode holds the keys of the Services that have endpoints, and none of them on a Node.
+	EndpointsWithoutNode sets.Set[string]
+
 	History History
 	Now     time.Time
 }
@@ -56,6 +60,8 @@ type State struct {
 	Pods    map[string]topology.Pods
 	History History
 	Catalog *Catalog
+	// EndpointsWithoutNode is the input of the same name.
+	EndpointsWithoutNode sets.Set[string]
 
 	Config  *config.Config
 	Timings timing.Timings
@@ -72,7 +78,7 @@ type State struct {
 func Build(in Input) *State {
 	s := &State{
 		Group: in.Group, Balancer: hetzner.Balancer{Public: true}, Record: sharedRecord(in.Group), FromOtherCluster: in.Resolver.FromOtherCluster(in.Group),
-		Nodes: in.Nodes, Pods: in.Pods, History: in.History, Now: in.Now,
+		Nodes: in.Nodes, Pods: in.Pods, EndpointsWithoutNode: in.EndpointsWithoutNode, History: in.History, Now: in.Now,
 		Config: in.Resolver.Config, Timings: timing.For(in.Resolver.Config.ResyncInterval), Token: in.Resolver.Project.Token,
 	}
 	s.Catalog = &Catalog{project: in.Resolver.Project, timings: s.Timings, now: in.Now, editedAt: in.History.EditedAt}

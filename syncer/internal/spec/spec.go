@@ -114,7 +114,7 @@ const maxMistakes = 20
 
 func asProblems(reason problem.Reason, mistakes []config.Mistake) (found []problem.Problem) {
 	for _, mistake := range mistakes[:min(len(mistakes), maxMistakes)] {
-		found = append(found, problem.Problem{Reason: reason, Subject: mistake.Name, Message: mistake.Message, Remedy: mistake.Remedy})
+		found = append(found, problem.Problem{Reason: reason, Subject: mistake.Name, Message: mistake.Message, Remedy: mistake.Remedy, Notice: reason == problem.UnknownAnnotation})
 	}
 	return found
 }

@@ -27,14 +27,15 @@ func ingress(service *spec.Service, b *hetzner.Balancer, listeners []hetzner.Lis
 		mode = corev1.LoadBalancerIPModeProxy
 	}
 	entries := []corev1.LoadBalancerIngress{}
-	add := func(ip string, shown bool) {
+	add := func(ip string, mode corev1.LoadBalancerIPMode, shown bool) {
 		if shown && ip != "" {
 			entries = append(entries, corev1.LoadBalancerIngress{IP: ip, IPMode: &mode, Ports: ports})
 		}
 	}
-	add(b.IPv4.IP, b.Public)
-	add(b.IPv6.IP, b.Public && !s.HideIPv6.Value)
-	add(b.Attachment.IP, !s.HidePrivateIP.Value)
+	add(b.IPv4.IP, mode, b.Public)
+	add(b.IPv6.IP, mode, b.Public && !s.HideIPv6.Value)
+	// Checks of private targets come from this address. In IPVS mode kube-proxy binds a VIP on every Node, which then drops them.
+	add(b.Attachment.IP, corev1.LoadBalancerIPModeProxy, !s.HidePrivateIP.Value)
 	return entries
 }
 

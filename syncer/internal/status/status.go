@@ -45,7 +45,7 @@ type Service struct {
 // Build returns the statuses in the order of the Services.
 func Build(in Input) []Service {
 	found := slices.Concat(in.Live.Problems, in.Spec.Problems, in.Wanted.Problems, in.Spec.PauseProblems)
-	ofSteps := stepProblems(in.Plan, in.Attempts, in.Wanted.NodeOf)
+	ofSteps := stepProblems(in)
 	all := make([]Service, len(in.Spec.Services))
 	for i, service := range in.Spec.Services {
 		s := Service{Problems: found.For(service.Key), OnDelete: describeDeletion(service, in)}
@@ -69,6 +69,7 @@ func (s Service) withBalancer(service *spec.Service, in Input) Service {
 	if !hasTargets(&in.Wanted.Balancer) && !explainedByNodes {
 		s.Problems = append(s.Problems, noTargets(service))
 	}
+	s.Problems = slices.Concat(s.Problems, unmetSettings(service, in), deprecatedType(in))
 	if !live.Exists() && live.Group.Missing != 0 {
 		s.Ingress = []corev1.LoadBalancerIngress{} // the old address is no longer ours
 	}
@@ -82,9 +83,10 @@ func (s Service) withBalancer(service *spec.Service, in Input) Service {
 	if len(listeners) > 0 || len(service.Service.Status.LoadBalancer.Ingress) > 0 {
 		s.Ingress = ingress(service, b, listeners, portStatuses(service, in.Wanted.PortErrors))
 	}
-	unhealthy := unhealthyPorts(service, listeners, live)
-	s.Problems = append(s.Problems, unhealthy...)
-	s.Serving = len(listeners) > 0 && hasTargets(b) && len(unhealthy) == 0
+	unhealthy := unhealthyPorts(service, listeners, s.Ingress, in)
+	ofAddresses, usable := addressProblems(service, in)
+	s.Problems = slices.Concat(s.Problems, ofAddresses, unhealthy)
+	s.Serving = usable && len(listeners) > 0 && hasTargets(b) && len(unhealthy) == 0
 	return s
 }
 

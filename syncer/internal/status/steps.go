@@ -9,12 +9,14 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
 // stepProblems reports the planned steps that keep failing or are being reverted, also while they are tried again.
-func stepProblems(plan diff.Plan, attempts schedule.Attempts, nodeOf map[hetzner.Target]string) (found []problem.Problem) {
+func stepProblems(in Input) (found []problem.Problem) {
+	plan, attempts, nodeOf := in.Plan, in.Attempts, in.Wanted.NodeOf
 	steps := slices.DeleteFunc(plan.All(), func(step diff.Step) bool {
 		return !attempts[step.Key].KeepsFailing() && !attempts[step.Key].IsReverted()
 	})
@@ -27,16 +29,21 @@ func stepProblems(plan diff.Plan, attempts schedule.Attempts, nodeOf map[hetzner
 		case !a.KeepsFailing():
 			found = problem.Add(found, problem.Problem{
 				Reason: problem.ChangesUndone, Message: "something keeps undoing our changes to the balancer, so they are repeated ever more rarely; the first is: " + step.Description.String(),
-				Remedy: "most likely HCCM still manages it: set HCLOUD_LOAD_BALANCERS_ENABLED=false there; otherwise look for robotlb, Terraform or a second installation",
+				Remedy: revertedRemedy(in),
 			})
-		case nodeOf[a.Machine] != "":
+		case hetzner.IsOutage(a.Err):
+			found = problem.Add(found, problem.Problem{
+				Reason: problem.HetznerUnreachable, Message: fmt.Sprintf("Hetzner has an outage or cannot be reached, so changes wait; the first is to %s: %v", step.Description, a.Err),
+				Remedy: "no setting causes this; see Hetzner's status page; the balancer stays as it is, and the changes are tried again by themselves",
+			})
+		case nodeOf[a.Machine] != "" && !isAboutTheProject(a.Err):
 			if refusedNodes[codeOf(a.Err)] == nil {
 				nodeErrors = append(nodeErrors, a.Err)
 			}
 			refusedNodes[codeOf(a.Err)] = append(refusedNodes[codeOf(a.Err)], nodeOf[a.Machine])
 		default:
 			found = problem.Add(found, problem.Problem{
-				Reason: problem.ChangeRefused, Subject: step.Key.String(), Remedy: remedyFor(a.Err),
+				Reason: problem.ChangeRefused, Subject: step.Key.String(), Remedy: remedyFor(a.Err, in),
 				Message: fmt.Sprintf("Hetzner did not %s: %v", step.Description, a.Err),
 			})
 		}
@@ -44,12 +51,36 @@ func stepProblems(plan diff.Plan, attempts schedule.Attempts, nodeOf map[hetzner
 	for _, err := range nodeErrors {
 		names := refusedNodes[codeOf(err)]
 		found = append(found, problem.Problem{
-			Reason: problem.NodeRefused, Subject: codeOf(err), Node: problem.List(names), Remedy: remedyFor(err),
+			Reason: problem.NodeRefused, Subject: codeOf(err), Node: problem.List(names), Remedy: remedyFor(err, in),
 			Message: fmt.Sprintf("Hetzner refuses %s: %v", problem.Nodes(names, len(names)), err),
 		})
 	}
 	return found
 }
+
+// revertedRemedy names HCCM only if it can be the other tool: it leaves Services with a class alone.
+func revertedRemedy(in Input) string {
+	if slices.ContainsFunc(in.Spec.Active, func(s *spec.Service) bool { return ownership.Class(s.Service) == "" }) {
+		return "most likely HCCM still manages it: set HCLOUD_LOAD_BALANCERS_ENABLED=false there; otherwise look for robotlb, Terraform or a second installation"
+	}
+	return "look for Terraform, robotlb, a second installation, or a Service without a class that names this balancer"
+}
+
+// isAboutTheProject reports whether an error would be the same for any other Node or setting.
+func isAboutTheProject(err error) bool { return projectRemedy(err) != "" }
+
+func projectRemedy(err error) string {
+	switch kind, code := hetzner.KindOf(err), codeOf(err); {
+	case kind == hetzner.Locked:
+		return "another action is running on the balancer; the change is tried again by itself; if it lasts, look for another tool that changes the balancer"
+	case kind == hetzner.Throttled:
+		return "the change is tried again when the project's quota allows; find what else spends it"
+	case kind == hetzner.Unauthorized, code == "forbidden", code == "token_readonly":
+		return "use a token that may read and write"
+	}
+	return ""
+}
+
 func codeOf(err error) string {
 	if e, ok := errors.AsType[*hetzner.Error](err); ok {
 		return e.Code
@@ -57,9 +88,12 @@ func codeOf(err error) string {
 	return ""
 }
 
-func remedyFor(err error) string {
+func remedyFor(err error, in Input) string {
 	switch codeOf(err) {
 	case "resolve_cloud_public_targets_error", "missing_ipv4":
+		if in.Wanted.Balancer.Attachment.Network != 0 {
+			return "give the server a public IPv4 address, or set " + annotation.UsePrivateIP.Name() + " to true"
+		}
 		return "give the server a public IPv4 address, or attach a network and set " + annotation.UsePrivateIP.Name() + " to true"
 	case "resolve_cloud_private_targets_error", "server_not_attached_to_network":
 		return "attach the server to the balancer's network"
@@ -71,12 +105,12 @@ func remedyFor(err error) string {
 		return "add the dedicated server's vSwitch to the balancer's network as a subnet"
 	case "resource_limit_exceeded":
 		return "use a larger " + annotation.Type.Name() + ", or ask Hetzner to raise the project's limit"
-	case "forbidden", "token_readonly":
-		return "use a token that may read and write"
+	case "protected":
+		return "set " + annotation.Protect.Name() + " to false, or lift the protection at Hetzner"
 	case "uniqueness_error":
 		return "choose a name that is free; to share another Service's balancer, recreate this Service with that name"
 	case "ip_not_available", "no_subnet_available":
 		return "choose a free " + annotation.PrivateIPv4.Name() + " or another subnet"
 	}
-	return "correct the setting or the Node that Hetzner names; the change is tried again by itself"
+	return cmp.Or(projectRemedy(err), "correct the setting or the Node that Hetzner names; the change is tried again by itself")
 }

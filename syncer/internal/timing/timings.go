@@ -37,6 +37,9 @@ const (
 	// LeavingNodeGrace is how long a Node that is marked to leave stays a target for its pods.
 	// It is the time that the cluster autoscaler gives pods to stop.
 	LeavingNodeGrace = 10 * time.Minute
+	// UnhealthyGrace is how long a Node may fail a check that others pass before it is reported.
+	// It covers a reboot, and a new Node on which kube-proxy and the pod network are still starting.
+	UnhealthyGrace = 3 * time.Minute
 	// NodeReplacedWithin is how long after its deletion a Node of the same name is logged as its replacement.
 	NodeReplacedWithin = 15 * time.Minute
 )

@@ -1,0 +1,75 @@
+package model
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// unhealthyNodes are the Nodes that keep failing a check that other Nodes pass.
+type unhealthyNodes struct {
+	Findings
+	// since holds when each target was first seen to fail on a port.
+	since map[string]time.Time
+}
+
+// findUnhealthyNodes looks only at checks that every Node should pass: those of a node port under policy Cluster.
+func findUnhealthyNodes(s *spec.Spec, live *observe.State, listeners fittingListeners, targets fittingTargets) unhealthyNodes {
+	u := unhealthyNodes{since: map[string]time.Time{}}
+	for _, service := range s.Active {
+		if service.Service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal {
+			continue
+		}
+		var names, ports, checked []string
+		for _, l := range listeners.byService[service.Key] {
+			if !slices.ContainsFunc(service.Ports, func(p spec.Port) bool { return int(p.NodePort) == l.Check.Port }) {
+				continue
+			}
+			if failing := u.failingOn(l, targets.nodeOf, live); len(failing) > 0 {
+				names, ports, checked = append(names, failing...), append(ports, fmt.Sprint(l.Port)), append(checked, fmt.Sprint(l.Check.Port))
+			}
+		}
+		if slices.Sort(names); len(names) > 0 {
+			names = slices.Compact(names)
+			u.Problems.Add(service.Key, problem.Problem{
+				Reason: problem.TargetsUnhealthy, Node: problem.List(names),
+				Message: fmt.Sprintf("the health check of port %s keeps failing on %s, and passes on other Nodes", problem.List(ports), problem.Nodes(names, len(names))),
+				Remedy: "under externalTrafficPolicy Cluster every Node should pass; check that these Nodes are up, that no firewall blocks port " +
+					problem.List(checked) + " there, and that kube-proxy and the pod network work there",
+			})
+		}
+	}
+	return u
+}
+
+// failingOn names a Node only when two reads, far enough apart, and all between them have shown it to fail.
+func (u *unhealthyNodes) failingOn(l hetzner.Listener, nodeOf map[hetzner.Target]string, live *observe.State) (names []string) {
+	b := &live.Balancer
+	if health := b.Health[l.Port]; health.Unhealthy == 0 || health.Healthy == 0 {
+		return nil
+	}
+	timeToRecover := time.Duration(l.Check.Interval*l.Check.Retries) * time.Second
+	for target, byPort := range b.TargetHealth {
+		node := live.Nodes.Named(nodeOf[target.Machine()])
+		if byPort[l.Port] != hetzner.Unhealthy || node == nil || node.Leaving {
+			continue
+		}
+		key := fmt.Sprintf("unhealthy %d %s", l.Port, node.UID)
+		since, seenBefore := live.History.GraceStarts[key]
+		if !seenBefore {
+			since = live.Now
+		}
+		if u.since[key] = since; b.ReadAt.Sub(since) >= timing.UnhealthyGrace+timeToRecover {
+			names = append(names, node.Name)
+		}
+	}
+	return names
+}

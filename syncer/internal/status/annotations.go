@@ -1,0 +1,196 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+)
+
+// annotationEffects says for every annotation when it has no effect. A test fails if one has no row.
+var annotationEffects = map[config.Key]func(outcome) noEffect{
+	annotation.Name:                 always,
+	annotation.Type:                 typeEffect,
+	annotation.MaxType:              maxTypeEffect,
+	annotation.Location:             always,
+	annotation.NetworkZone:          zoneEffect,
+	annotation.AlgorithmType:        always,
+	annotation.Network:              always,
+	annotation.PrivateIPv4:          privateIPEffect,
+	annotation.PrivateSubnetIPRange: privateRangeEffect,
+	annotation.UsePrivateIP:         privateTargetsEffect,
+	annotation.DisablePublicNetwork: always,
+	annotation.IPv4RDNS:             needsPublicInterface,
+	annotation.IPv6RDNS:             needsPublicInterface,
+	annotation.TargetMode:           needsOurTargets,
+	annotation.Labels:               always,
+	annotation.Protect:              always,
+	annotation.OnDelete:             onDeleteEffect,
+
+	annotation.Paused:                always,
+	annotation.ShareWith:             shareWithEffect,
+	annotation.Targets:               always,
+	annotation.NodeSelector:          needsServiceTargets,
+	annotation.AllowExcludedNodes:    needsServiceTargets,
+	"drain":                          needsServiceTargets,
+	annotation.IgnoreSourceRanges:    always,
+	annotation.Hostname:              always,
+	annotation.IPv6Disabled:          always,
+	annotation.DisablePrivateIngress: always,
+	annotation.Spread:                always,
+	annotation.Ports:                 always,
+
+	annotation.Protocol:                           always,
+	annotation.DestinationPort:                    always,
+	annotation.UsesProxyProtocol:                  always,
+	annotation.HTTPStickySessions:                 needsHTTP,
+	annotation.HTTPCookieName:                     needsStickySessions,
+	annotation.HTTPCookieLifetime:                 needsStickySessions,
+	annotation.HTTPTimeoutIdle:                    needsHTTP,
+	annotation.HTTPRedirectHTTP:                   redirectEffect,
+	annotation.CertificateType:                    needsHTTPS,
+	annotation.HTTPCertificates:                   needsCertificateType(config.Uploaded),
+	annotation.TLSSecrets:                         needsHTTPS,
+	annotation.HTTPManagedCertificateDomains:      needsCertificateType(config.Managed),
+	annotation.HTTPManagedCertificateName:         needsCertificateType(config.Managed),
+	annotation.HTTPManagedCertificateACMEStaging:  needsCertificateType(config.Managed),
+	annotation.HealthCheckProtocol:                always,
+	annotation.HealthCheckPort:                    always,
+	annotation.HealthCheckInterval:                always,
+	annotation.HealthCheckTimeout:                 always,
+	annotation.HealthCheckRetries:                 always,
+	annotation.HealthCheckHTTPDomain:              needsOwnHTTPCheck,
+	annotation.HealthCheckHTTPPath:                needsOwnHTTPCheck,
+	annotation.HealthCheckHTTPValidateCertificate: needsOwnHTTPCheck,
+	annotation.HTTPStatusCodes:                    needsOwnHTTPCheck,
+}
+
+// always is for a setting that takes effect, or whose stage reports why it cannot.
+func always(outcome) noEffect { return noEffect{} }
+
+// typeEffect is silent while the balancer needs the size to which it has grown.
+func typeEffect(o outcome) noEffect {
+	s, b := &o.Spec.Balancer, &o.Wanted.Balancer
+	if !s.MaxType.Stated() || s.Type.Value >= b.Type.Name {
+		return noEffect{}
+	}
+	wouldFit := slices.ContainsFunc(o.Live.Catalog.KnownTypes(), func(t hetzner.TypeInfo) bool {
+		return t.Name == s.Type.Value && len(b.Listeners) <= t.MaxListeners && b.Reach() <= t.MaxTargets
+	})
+	return noEffectIf(wouldFit, "the balancer is an "+b.Type.Name+" and does not shrink while it has "+annotation.MaxType.Name(), "to shrink it, remove that annotation for a moment")
+}
+
+func maxTypeEffect(o outcome) noEffect {
+	name := o.Wanted.Balancer.Type.Name
+	return noEffectIf(o.Spec.Balancer.MaxType.Value < name, "the balancer is an "+name+", which is larger", "state a larger type there, or remove it")
+}
+
+func zoneEffect(o outcome) noEffect {
+	s, b := &o.Spec.Balancer, &o.Wanted.Balancer
+	zone := cmp.Or(b.Zone, hetzner.ZoneOf(b.Location))
+	return noEffectIf(s.Location.Value != "" && s.Zone.Value != "" && zone != "" && zone != s.Zone.Value,
+		fmt.Sprintf("%s wins, and %s is in %s", spec.Origin(annotation.Location, s.Location.Source, o.service.Stated), b.Location, zone),
+		"remove the zone, or state a location in it")
+}
+
+func privateIPEffect(o outcome) noEffect {
+	return o.adoptedNetwork(o.Wanted.Balancer.Attachment.IP == o.Spec.Balancer.PrivateIP.Value.String())
+}
+
+func privateRangeEffect(o outcome) noEffect {
+	ip, subnet, live := o.Spec.Balancer.PrivateIP.Value, o.Spec.Balancer.PrivateRange.Value, o.Live.Balancer.Attachment
+	if !subnet.IsValid() {
+		return noEffect{}
+	}
+	return cmp.Or(
+		o.adoptedNetwork(live.Satisfies(hetzner.Attachment{Network: live.Network, Range: subnet.String()})),
+		noEffectIf(ip.IsValid() && !subnet.Contains(ip), annotation.PrivateIPv4.Name()+" wins, and is outside that range", "state only one of them"))
+}
+
+// adoptedNetwork is for an address without a stated network. With one, the model reports the difference.
+func (o outcome) adoptedNetwork(matches bool) noEffect {
+	return noEffectIf(o.Live.Adopted() && !o.Spec.Balancer.Network.Stated() && !matches,
+		"the network of an adopted balancer is left alone", "change it with the tool that made the balancer, or remove the annotation")
+}
+
+func privateTargetsEffect(o outcome) noEffect {
+	return cmp.Or(needsOurTargets(o), noEffectIf(!o.Wanted.Balancer.Public && !o.Spec.Balancer.PrivateTargets.Value,
+		"a private balancer can reach its targets only through the network", "set it to true, or remove it"))
+}
+
+func needsPublicInterface(o outcome) noEffect {
+	return noEffectIf(!o.Wanted.Balancer.Public, "the balancer is private", "remove the annotation, or set "+annotation.DisablePublicNetwork.Name()+" to false")
+}
+
+func leavesTargetsAlone(service *spec.Service) bool {
+	return service.Settings.Targets.Value == config.TargetNone
+}
+
+func needsServiceTargets(o outcome) noEffect {
+	return noEffectIf(leavesTargetsAlone(o.service), annotation.Targets.Name()+" is none", "remove one of them")
+}
+
+// needsOurTargets is for a setting of the whole balancer, which any Service's targets give an effect.
+func needsOurTargets(o outcome) noEffect {
+	if slices.ContainsFunc(o.Spec.Active, func(service *spec.Service) bool { return !leavesTargetsAlone(service) }) {
+		return noEffect{}
+	}
+	return needsServiceTargets(o)
+}
+
+func onDeleteEffect(o outcome) noEffect {
+	deletion := o.Wanted.OnDelete
+	return noEffectIf(o.Spec.Balancer.OnDelete.Value == config.Delete && deletion.Outcome != model.Deleted,
+		"the balancer is kept: "+deletion.Because, "remove the annotation, or that cause")
+}
+
+func shareWithEffect(o outcome) noEffect {
+	owner := o.Spec.Services[0]
+	return noEffectIf(o.service != owner && !slices.Equal(o.service.Settings.ShareWith.Value, owner.Settings.ShareWith.Value),
+		"only the list of Service "+owner.Key+" counts, which owns the balancer", "state it there")
+}
+
+// protocol is the wanted one. The listener keeps another while it waits for a certificate.
+func (o outcome) protocol() string { return o.port.Settings.Protocol.Value }
+
+func needsHTTP(o outcome) noEffect {
+	return noEffectIf(o.protocol() == "tcp", "the listener's protocol is tcp", "set "+annotation.Protocol.Name()+" to http or https, or remove the setting")
+}
+
+func needsHTTPS(o outcome) noEffect {
+	return noEffectIf(o.protocol() != "https", "the listener's protocol is not https", "set "+annotation.Protocol.Name()+" to https, or remove the setting")
+}
+
+func needsStickySessions(o outcome) noEffect {
+	return cmp.Or(needsHTTP(o), noEffectIf(!o.port.Settings.StickySessions.Or(true), "sessions are not sticky", "set "+annotation.HTTPStickySessions.Name()+" to true, or remove the setting"))
+}
+
+func redirectEffect(o outcome) noEffect {
+	return cmp.Or(needsHTTPS(o), noEffectIf(o.listener.Port == hetzner.RedirectPort && len(o.Wanted.Listeners[o.service.Key]) == 1,
+		"the only listener is on port 80", "serve https on port 443, or remove the setting"))
+}
+
+func needsCertificateType(needed config.CertificateType) func(outcome) noEffect {
+	return func(o outcome) noEffect {
+		kind := o.port.Settings.CertificateType.Or(needed)
+		return cmp.Or(needsHTTPS(o), noEffectIf(kind != needed,
+			fmt.Sprintf("%s is %s", annotation.CertificateType.Name(), kind), fmt.Sprintf("set that to %s, or remove the setting", needed)))
+	}
+}
+
+func needsOwnHTTPCheck(o outcome) noEffect {
+	remedy := "set " + annotation.HealthCheckProtocol.Name() + " to http or https, or remove the setting"
+	return cmp.Or(
+		noEffectIf(o.listener.Check.Protocol == "tcp", "the health check's protocol is tcp", remedy),
+		noEffectIf(o.checksKubeProxy(), "under externalTrafficPolicy Local the health check asks kube-proxy", remedy))
+}
+
+// checksKubeProxy reports whether the traffic policy, and no setting, chose the listener's check.
+func (o outcome) checksKubeProxy() bool {
+	return o.listener.Check.Port == int(o.service.Service.Spec.HealthCheckNodePort) && !o.port.Settings.CheckPort.Given()
+}

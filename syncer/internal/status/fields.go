@@ -1,0 +1,152 @@
+package status
+
+import (
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// fieldEffects says for every field of a Service's spec when it does not do
+// what the user would expect. A test fails if one has no row.
+var fieldEffects = map[string]func(outcome) []problem.Problem{
+	"ports":           plainHTTPToTLSPorts,
+	"loadBalancerIP":  loadBalancerIPEffect,
+	"sessionAffinity": sessionAffinityEffect,
+	"ipFamilies":      ipFamiliesEffect,
+
+	// These take effect, or the model reports why they cannot.
+	"type": nil, "loadBalancerClass": nil, "loadBalancerSourceRanges": nil, "allocateLoadBalancerNodePorts": nil,
+	"externalTrafficPolicy": nil, "healthCheckNodePort": nil,
+	// These only refine a field above.
+	"sessionAffinityConfig": nil, "ipFamilyPolicy": nil,
+	// These ask nothing of a balancer.
+	"selector": nil, "clusterIP": nil, "clusterIPs": nil, "externalIPs": nil, "externalName": nil,
+	"publishNotReadyAddresses": nil, "internalTrafficPolicy": nil, "trafficDistribution": nil,
+}
+
+var fieldNames = slices.Sorted(maps.Keys(fieldEffects))
+
+// unmetSettings explains each annotation and field that does not do what it asks for.
+func unmetSettings(service *spec.Service, in Input) (found []problem.Problem) {
+	o := outcome{Input: in, service: service}
+	for _, name := range fieldNames {
+		if rule := fieldEffects[name]; rule != nil {
+			found = append(found, rule(o)...)
+		}
+	}
+	return slices.Concat(found, ignoredAnnotations(o), readOnlyAnnotations(o))
+}
+
+// readOnlyAnnotations is silent about a value that describes the balancer, as those that HCCM wrote do.
+func readOnlyAnnotations(o outcome) (found []problem.Problem) {
+	b := &o.Live.Balancer
+	for _, row := range []struct{ name, live, remedy string }{
+		{annotation.ReadOnlyID, fmt.Sprint(b.ID), "to use an existing balancer, create the Service with its name in " + annotation.Name.Name()},
+		{annotation.ReadOnlyIPv4, b.IPv4.IP, "to choose the address, create the Service with a Primary IP in spec.loadBalancerIP"},
+		{annotation.ReadOnlyIPv6, b.IPv6.IP, "remove it"},
+	} {
+		if text := normalAddress(o.service.Service.Annotations[row.name]); text != "" && text != row.live && b.HasAddress() {
+			found = append(found, ignoredNotice(row.name, noEffect{"it is read-only, and the balancer has " + config.Quote(row.live), row.remedy}))
+		}
+	}
+	return found
+}
+
+// normalAddress writes an IP address as Hetzner does, and only trims any other text.
+func normalAddress(text string) string {
+	text = strings.TrimSpace(text)
+	if ip, err := netip.ParseAddr(text); err == nil {
+		return ip.String()
+	}
+	return text
+}
+
+func plainHTTPToTLSPorts(o outcome) (found []problem.Problem) {
+	for _, port := range o.service.Ports {
+		protocol := port.Settings.Protocol.Or("tcp")
+		if protocol == "tcp" || port.Protocol != corev1.ProtocolTCP || port.Settings.DestinationPort.Given() || !expectsTLS(port, o.service.Ports) {
+			continue
+		}
+		found = append(found, problem.Problem{
+			Reason: problem.ProtocolMismatch, Subject: fmt.Sprint(port.Port),
+			Message: fmt.Sprintf("port %d has the protocol %s, so the balancer sends plain HTTP to targetPort %s, which seems to expect TLS", port.Port, protocol, port.TargetPort.String()),
+			Remedy: "set its targetPort to the pods' plain HTTP port, or set " + annotation.Protocol.Name() +
+				" to tcp to pass TLS through; if the targetPort does take plain HTTP, set the port's appProtocol to http",
+		})
+	}
+	return found
+}
+
+// expectsTLS trusts the targetPort more than appProtocol, which charts leave as it is when the user changes the targetPort.
+func expectsTLS(port spec.Port, all []spec.Port) bool {
+	isPlainHTTP := slices.Contains([]string{"http", "web", "80", "8000", "8080"}, port.TargetPort.String()) ||
+		slices.ContainsFunc(all, func(other spec.Port) bool {
+			return other.Port == hetzner.RedirectPort && other.TargetPort == port.TargetPort && other.Port != port.Port
+		})
+	switch {
+	case isPlainHTTP:
+		return false
+	case port.AppProtocol != nil:
+		return slices.Contains([]string{"https", "kubernetes.io/wss"}, strings.ToLower(*port.AppProtocol))
+	}
+	return port.TargetPort == intstr.FromString("https")
+}
+
+// loadBalancerIPEffect is about an address that the balancer has. The model reports any other.
+func loadBalancerIPEffect(o outcome) []problem.Problem {
+	address, b := normalAddress(o.service.Service.Spec.LoadBalancerIP), &o.Live.Balancer
+	isIPv4, isIPv6 := address == b.IPv4.IP, address == b.IPv6.IP
+	notKept := func(why, remedy string) []problem.Problem {
+		return []problem.Problem{{
+			Reason: problem.AddressNotKept, Remedy: remedy,
+			Message: fmt.Sprintf("spec.loadBalancerIP is %s, which %s, so it is lost when the Service is recreated", address, why),
+		}}
+	}
+	switch {
+	case address == "":
+	case (isIPv4 || isIPv6) && !o.Wanted.Balancer.Public:
+		return []problem.Problem{ignoredNotice("spec.loadBalancerIP", noEffect{"the balancer is private", "remove the field"})}
+	case o.Wanted.OnDelete.Outcome != model.Deleted:
+	case isIPv4 && b.IPv4Info.PrimaryIP == 0, isIPv6 && b.IPv6Info.PrimaryIP == 0:
+		return notKept("Hetzner chose and is no Primary IP", "only "+annotation.OnDelete.Name()+": retain keeps it; set that, or remove the field")
+	case address == b.Attachment.IP && address != o.Spec.Balancer.PrivateIP.Value.String():
+		return notKept("is the private address that Hetzner chose", "state it in "+annotation.PrivateIPv4.Name()+" instead")
+	}
+	return nil
+}
+
+func sessionAffinityEffect(o outcome) []problem.Problem {
+	if o.service.Service.Spec.SessionAffinity != corev1.ServiceAffinityClientIP {
+		return nil
+	}
+	return []problem.Problem{{
+		Reason: problem.SettingIgnored, Subject: "sessionAffinity", Notice: true,
+		Message: "spec.sessionAffinity does not keep a client of the balancer on one pod: the balancer picks any Node, and the Node sees only the balancer's address",
+		Remedy:  "use " + annotation.HTTPStickySessions.Name() + " with externalTrafficPolicy Local, or keep sessions in an ingress controller",
+	}}
+}
+
+func ipFamiliesEffect(o outcome) []problem.Problem {
+	onlyIPv6 := slices.Equal(o.service.Service.Spec.IPFamilies, []corev1.IPFamily{corev1.IPv6Protocol})
+	usesNodePorts := slices.ContainsFunc(o.service.Ports, func(p spec.Port) bool { return !p.Settings.DestinationPort.Given() })
+	if !onlyIPv6 || !usesNodePorts || !slices.ContainsFunc(o.Wanted.Balancer.Targets, func(t hetzner.Target) bool { return !strings.Contains(t.IP, ":") }) {
+		return nil
+	}
+	return []problem.Problem{{
+		Reason: problem.ProtocolMismatch, Subject: "ipFamilies",
+		Message: "spec.ipFamilies has only IPv6, so the node ports are closed for IPv4, over which the balancer reaches its targets",
+		Remedy:  "set spec.ipFamilyPolicy to PreferDualStack; clients can use IPv6 either way",
+	}}
+}
