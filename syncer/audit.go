@@ -10,6 +10,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 )
@@ -67,9 +68,11 @@ func (s *Syncer) fetch(ctx context.Context, needs hetzner.Needs) error {
 }
 
 // orphans looks at Hetzner's side first, so that it cannot miss the Service of a new balancer.
-func (s *Syncer) orphans() []problem.Problem {
-	return s.resolver(new(s.hetzner.Project().Snapshot())).Orphans()
+func (s *Syncer) orphans() (found []problem.Problem) {
+	s.withResolver(new(s.hetzner.Project().Snapshot()), func(resolver ownership.Resolver) { found = resolver.Orphans() })
+	return found
 }
+
 func (s *Syncer) reportUnclassed() {
 	var problems []problem.Problem
 	if count := s.Stats().UnclassedLeftAlone; count > 0 {

@@ -25,6 +25,8 @@ type purpose int
 
 const (
 	forReconcile purpose = iota
+	// forUnrecorded plans only the steps that are safe although the records cannot be written.
+	forUnrecorded
 	// forPreview gives a verdict on every Node, and a result for every member of a group.
 	forPreview
 )
@@ -34,7 +36,7 @@ type stageInput struct {
 	observed    observe.Input
 	attempts    schedule.Attempts
 	leaderSince time.Time
-	quotaLow    bool
+	holds       schedule.Holds
 	explain     bool
 }
 
@@ -45,13 +47,11 @@ func (s *Syncer) evaluate(ctx context.Context, key string, use purpose) (*result
 	project, now := s.hetzner.Project(), time.Now()
 	for range maxRounds {
 		known := project.Snapshot()
-		resolver := s.resolver(&known)
-		r, needs := &result{group: resolver.Resolve(key)}, hetzner.Needs{}
+		r, needs := s.decide(key, &known, now, use), hetzner.Needs{}
 		switch {
 		case len(r.group.Members) == 0 && !known.Balancers.At.IsZero():
 			return r, nil
-		case len(r.group.Members) > 0 && (r.key() == key || use == forPreview):
-			r = runStages(s.stageInput(resolver, r.group, now, use))
+		case r.live != nil:
 			r.project, needs = project, r.live.Catalog.Needs()
 			needs.Balancer = timing.Latest(needs.Balancer, r.work.ReadAfter)
 		}
@@ -62,6 +62,18 @@ func (s *Syncer) evaluate(ctx context.Context, key string, use purpose) (*result
 		}
 	}
 	return nil, errTooManyRounds
+}
+
+// decide resolves the key's group. It runs the other stages only if the group is reconciled under this key.
+func (s *Syncer) decide(key string, known *hetzner.Snapshot, now time.Time, use purpose) (r *result) {
+	s.index.markChanged(key) // the cache can be ahead of its events
+	s.withResolver(known, func(resolver ownership.Resolver) {
+		r = &result{group: resolver.Resolve(key)}
+		if len(r.group.Members) > 0 && (r.key() == key || use == forPreview) {
+			r = runStages(s.stageInput(resolver, r.group, now, use))
+		}
+	})
+	return r
 }
 
 func (s *Syncer) stageInput(resolver ownership.Resolver, group ownership.Group, now time.Time, use purpose) stageInput {
@@ -75,7 +87,10 @@ func (s *Syncer) stageInput(resolver ownership.Resolver, group ownership.Group, 
 	history, attempts := s.states.history(group, now)
 	in := stageInput{
 		observed: observe.Input{Resolver: resolver, Group: group, Nodes: s.nodes.get(s.cluster), Pods: pods, EndpointsWithoutNode: withoutNode, History: history, Now: now},
-		attempts: attempts, explain: use == forPreview, quotaLow: use == forReconcile && s.hetzner.Usage().Low,
+		attempts: attempts, explain: use == forPreview,
+	}
+	if use != forPreview {
+		in.holds = schedule.Holds{QuotaLow: s.hetzner.Usage().Low, EditsUntil: s.states.editsHeldUntil(group), Unrecorded: use == forUnrecorded}
 	}
 	if !s.config.DryRun {
 		in.leaderSince = s.leaderSince

@@ -32,7 +32,7 @@ func (s *Syncer) ServiceChanged(before, after *corev1.Service) {
 	if _, recorded := s.records.All()[key]; !recorded && !Relevant(service) && (before == nil || !Relevant(before)) {
 		return
 	}
-	s.index.invalidate()
+	s.index.markChanged(key)
 	switch {
 	case !s.running.Load(): // Run queues every key
 	case before != nil && after != nil && !needsUpdate(before, after):
@@ -46,11 +46,9 @@ func (s *Syncer) ServiceChanged(before, after *corev1.Service) {
 
 // needsUpdate reports whether two versions of a Service ask for different things.
 func needsUpdate(a, b *corev1.Service) bool {
-	statedA, _ := config.ReadAnnotations(a.Annotations)
-	statedB, _ := config.ReadAnnotations(b.Annotations)
 	const ranges = corev1.AnnotationLoadBalancerSourceRangesKey
 	return a.UID != b.UID || (a.DeletionTimestamp == nil) != (b.DeletionTimestamp == nil) ||
-		!slices.Equal(statedA, statedB) || a.Annotations[ranges] != b.Annotations[ranges] || !equality.Semantic.DeepEqual(a.Spec, b.Spec)
+		!config.SameSettings(a.Annotations, b.Annotations) || a.Annotations[ranges] != b.Annotations[ranges] || !equality.Semantic.DeepEqual(a.Spec, b.Spec)
 }
 
 // NodeChanged queues the Services whose targets the change can affect.

@@ -22,9 +22,31 @@ import (
 func (s *Syncer) execute(ctx context.Context, r *result) error {
 	s.labelServers(r)
 	if len(r.work.Start) == 0 || r.work.Start[0].LabelsServer() {
+		s.gate.Withdraw(r.key())
 		return nil
 	}
 	step := r.work.Start[0]
+	request := admissionRequest(r, step)
+	if !s.gate.Admit(request) {
+		return nil // the gate queues the key when it is its turn
+	}
+	done := s.onStepDone(r, step)
+	err := s.send(ctx, r, step, done)
+	s.gate.Sent(request, err)
+	switch kind := hetzner.KindOf(err); {
+	case hetzner.IsBalancerLimit(err):
+		return nil // it is not this step's fault, so the gate holds all creates
+	case kind == hetzner.Refused, kind == hetzner.Outdated, kind == hetzner.Unanswered:
+		if step.Creates() && kind != hetzner.Refused {
+			s.states.expectCreate(r.key())
+		}
+		done(r.live.Balancer.ID, err)
+		return nil
+	}
+	return err // an error that is not about this step makes the whole key back off
+}
+
+func (s *Syncer) send(ctx context.Context, r *result, step diff.Step, done func(balancerID int64, err error)) error {
 	if step.Creates() || slices.ContainsFunc(r.group.Members, func(m ownership.Member) bool { return m.Role == ownership.Leaving }) {
 		if err := s.verifyCache(ctx, r.group); err != nil {
 			return err
@@ -35,22 +57,13 @@ func (s *Syncer) execute(ctx context.Context, r *result) error {
 			s.journal.Warn(r.subject(m), problem.Problem{Reason: problem.TrafficGap, Message: step.Gap, Remedy: "nothing to do: if the next step is refused, the old setting comes back"})
 		}
 	}
-	plannedOn, done := r.group.Balancer, s.onStepDone(r, step)
+	plannedOn := r.group.Balancer
 	if step.Related {
 		plannedOn = nil
 	}
 	err := r.project.Start(ctx, plannedOn, step.Change, done)
 	s.reportOutage(r.project)
-	switch kind := hetzner.KindOf(err); kind {
-	case hetzner.Refused, hetzner.Outdated, hetzner.Unanswered:
-		if step.Creates() && kind != hetzner.Refused {
-			s.states.expectCreate(r.key())
-		}
-		done(r.live.Balancer.ID, err)
-		return nil
-	default:
-		return err // the error is not about this step, so the whole key backs off
-	}
+	return err
 }
 
 // labelServers asks for the server labels in r.work.Start, and cancels those that were asked for earlier.
@@ -83,6 +96,9 @@ func (s *Syncer) onStepDone(r *result, step diff.Step) func(balancerID int64, er
 		}
 		if create, ok := step.Change.(hetzner.Create); ok && err == nil {
 			s.journal.Milestone(subject, problem.BalancerCreated, fmt.Sprintf("created balancer %q", create.Balancer.Name))
+		}
+		if _, deletes := step.Change.(hetzner.Delete); deletes && err == nil {
+			s.gate.BalancerDeleted()
 		}
 		s.enqueue(writer.Key, queue.Change)
 	}

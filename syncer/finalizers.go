@@ -2,14 +2,18 @@ package syncer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/progress"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
@@ -29,7 +33,15 @@ func (s *Syncer) saveRecords(ctx context.Context, r *result) error {
 			return err
 		}
 	}
-	if err := s.records.Put(ctx, r.work.Records); err != nil {
+	err := s.putRecords(ctx, r.work.Records)
+	s.states.with(r.key(), func(state *serviceState) {
+		if next := r.work.Records[r.key()]; err == nil {
+			state.balancer.unrecorded = nil
+		} else if next != nil && r.live.Exists() {
+			state.balancer.unrecorded = next.Balancer.Targets
+		}
+	})
+	if err != nil {
 		return err
 	}
 	for _, m := range r.group.Members {
@@ -38,6 +50,45 @@ func (s *Syncer) saveRecords(ctx context.Context, r *result) error {
 		}
 	}
 	return nil
+}
+
+func (s *Syncer) putRecords(ctx context.Context, records map[string]*record.Record) error {
+	before := s.records.Changes()
+	err := s.records.Put(ctx, records)
+	if s.records.Changes() != before {
+		for key := range records {
+			s.index.markChanged(key)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%w: %w", progress.ErrRecords, err)
+	}
+	return nil
+}
+
+// continueUnrecorded keeps a live balancer in step although a record or a finalizer
+// cannot be written. It returns that failure too, so that the write is tried again.
+func (s *Syncer) continueUnrecorded(ctx context.Context, failed *result, cause error) error {
+	if !failed.live.Exists() || apierrors.IsConflict(cause) || errors.Is(cause, progress.ErrCacheLags) {
+		return cause
+	}
+	r, err := s.evaluate(ctx, failed.key(), forUnrecorded)
+	if err != nil || r.live == nil {
+		return cause
+	}
+	var services []*corev1.Service
+	for _, m := range r.group.Members {
+		services = append(services, m.Service)
+	}
+	_, statusErr := s.updateStatuses(ctx, r, services)
+	if err := errors.Join(statusErr, s.execute(ctx, r), s.finalize(ctx, r)); err != nil {
+		s.journal.Log(r.subject(r.group.Writer())).Debug("pass failed", zap.Error(err))
+		if errors.Is(err, hetzner.ErrSuperseded) {
+			s.enqueue(r.key(), queue.Change)
+		}
+	}
+	s.requeueAt(r.key(), r.work.RequeueAt)
+	return cause
 }
 
 // ensureFinalizers adds our finalizer to each active Service whose record was
@@ -70,7 +121,7 @@ func (s *Syncer) finalize(ctx context.Context, r *result) error {
 				return err
 			}
 		}
-		if err := s.records.Put(ctx, map[string]*record.Record{m.Key: finalRecord}); err != nil {
+		if err := s.putRecords(ctx, map[string]*record.Record{m.Key: finalRecord}); err != nil {
 			return err
 		}
 		justLeft := m.Record.Left.IsZero()

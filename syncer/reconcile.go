@@ -34,17 +34,18 @@ func (s *Syncer) reconcile(ctx context.Context, key string, priority queue.Prior
 		return nil
 	}
 	s.states.update(r)
+	s.states.setWait(r, s.config.DryRun)
 	if s.config.DryRun {
 		s.logDryRun(r)
 		return nil
 	}
 
 	if err := s.saveRecords(ctx, r); err != nil {
-		return err
+		return s.continueUnrecorded(ctx, r, err)
 	}
 	services, err := s.ensureFinalizers(ctx, r)
 	if err != nil {
-		return err
+		return s.continueUnrecorded(ctx, r, err)
 	}
 	statusRetryAt, statusErr := s.updateStatuses(ctx, r, services)
 	if err := errors.Join(statusErr, s.execute(ctx, r), s.finalize(ctx, r)); err != nil {
@@ -61,14 +62,14 @@ func runStages(in stageInput) *result {
 	settings := spec.Build(live)
 	wanted := model.Build(settings, live, in.explain)
 	records := model.BuildRecords(settings, live, wanted)
-	plan := diff.Build(live.Balancer, wanted, live.Record.Undo, in.attempts.Skips(live.Now, in.quotaLow))
+	plan := diff.Build(live.Balancer, wanted, live.Record.Undo, in.holds.Skips(live, in.attempts))
 	work := schedule.Build(schedule.Input{
-		Spec: settings, Live: live, Wanted: wanted, Records: records, Plan: plan, Attempts: in.attempts, LeaderSince: in.leaderSince,
+		Spec: settings, Live: live, Wanted: wanted, Records: records, Plan: plan, Attempts: in.attempts, Holds: in.holds, LeaderSince: in.leaderSince,
 	})
 	statuses := status.Build(status.Input{
 		Spec: settings, Live: live, Wanted: wanted, Plan: plan, Attempts: in.attempts, StoresRecords: work.Records != nil || in.explain,
 	})
-	return &result{group: live.Group, live: live, spec: settings, wanted: wanted, plan: plan, work: work, statuses: statuses}
+	return &result{group: live.Group, live: live, spec: settings, wanted: wanted, plan: plan, work: work, attempts: in.attempts, statuses: statuses}
 }
 
 // result holds what each stage returned.
@@ -88,6 +89,8 @@ type result struct {
 	// statuses are in the order of the group's members.
 	statuses []status.Service
 
+	// attempts are the results of earlier steps, as the stages saw them.
+	attempts schedule.Attempts
 	// project is the Hetzner project that live was read from. It changes with the token.
 	project *hetzner.Project
 }

@@ -2,61 +2,86 @@ package syncer
 
 import (
 	"context"
-	"errors"
 	"sync"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/progress"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 )
 
-// serviceIndexCache shares one index between reconciles until a Service or a record changes.
+// serviceIndexCache is the one index that all reconciles share. A change to a
+// Service or a record updates only that key.
 type serviceIndexCache struct {
-	events atomic.Int64
+	// mu is held while the stages run. They send no request.
+	mu    sync.RWMutex
+	index *ownership.ServiceIndex
 
-	mu      sync.Mutex
-	index   *ownership.ServiceIndex
-	version int64
+	// Event handlers take only changedMu, so that they never wait for a reconcile.
+	changedMu sync.Mutex
+	changed   sets.Set[string] // nil if the whole index must be built
 }
 
-func (c *serviceIndexCache) invalidate() { c.events.Add(1) }
-
-func (s *Syncer) resolver(known *hetzner.Snapshot) ownership.Resolver {
-	return ownership.Resolver{Config: s.config, ServiceIndex: s.serviceIndex(), Project: known}
+// invalidate has the whole index built again.
+func (c *serviceIndexCache) invalidate() {
+	c.changedMu.Lock()
+	defer c.changedMu.Unlock()
+	c.changed = nil
 }
 
-func (s *Syncer) serviceIndex() *ownership.ServiceIndex {
+// markChanged must follow every change to a key's Service or record.
+func (c *serviceIndexCache) markChanged(key string) {
+	c.changedMu.Lock()
+	defer c.changedMu.Unlock()
+	if c.changed != nil {
+		c.changed.Insert(key)
+	}
+}
+
+func (c *serviceIndexCache) takeChanged() (keys sets.Set[string]) {
+	c.changedMu.Lock()
+	defer c.changedMu.Unlock()
+	keys, c.changed = c.changed, sets.New[string]()
+	return keys
+}
+
+// withResolver calls use with an index that is up to date. use must not keep the resolver, or wait.
+func (s *Syncer) withResolver(known *hetzner.Snapshot, use func(ownership.Resolver)) {
+	s.updateServiceIndex()
+	s.index.mu.RLock()
+	defer s.index.mu.RUnlock()
+	use(ownership.Resolver{Config: s.config, ServiceIndex: s.index.index, Project: known})
+}
+
+// service returns a Service with our own writes to it, or nil.
+func (s *Syncer) service(key string) *corev1.Service {
+	return s.services.Latest(key, s.cluster.Service(key))
+}
+
+func (s *Syncer) updateServiceIndex() {
 	c := &s.index
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// The version is read first, so that a change during the build makes the new index outdated.
-	if version := c.events.Load() + s.records.Changes() + s.services.Changes(); c.index == nil || version != c.version {
-		c.index, c.version = s.buildServiceIndex(), version
-	}
-	return c.index
-}
-
-func (s *Syncer) buildServiceIndex() *ownership.ServiceIndex {
-	relevant, records := s.cluster.Services(), s.records.All()
-	services := make(map[string]*corev1.Service, len(relevant))
-	for _, service := range relevant {
-		services[ownership.Key(service)] = service
-	}
-	for key := range records {
-		if services[key] != nil {
-			continue
-		}
-		if service := s.cluster.Service(key); service != nil {
-			services[key] = service
+	// The keys are taken first, so that a change during the update marks its key again.
+	keys := c.takeChanged()
+	records := s.records.All()
+	if keys == nil {
+		c.index, keys = ownership.NewServiceIndex(nil, nil), sets.KeySet(records)
+		for _, service := range s.cluster.Services() {
+			keys.Insert(ownership.Key(service))
 		}
 	}
-	s.services.Overlay(services)
-	return ownership.NewServiceIndex(services, records)
+	for key := range keys {
+		service := s.service(key)
+		known, recorded := records[key]
+		if service != nil && !recorded && !Relevant(service) {
+			service = nil
+		}
+		c.index.Set(key, service, known)
+	}
 }
-
-var errCacheLags = errors.New("the cache is behind the API server")
 
 // verifyCache reads a group's Services from the API server, and fails if the
 // cache differs. It comes before a step that cannot be undone.
@@ -67,7 +92,7 @@ func (s *Syncer) verifyCache(ctx context.Context, group ownership.Group) error {
 			return err
 		}
 		if !matchesCache(live, m) {
-			return errCacheLags
+			return progress.ErrCacheLags
 		}
 	}
 	return nil

@@ -11,26 +11,30 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/progress"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 )
 
 // serviceState is all that the daemon remembers about one Service between
 // reconciles. A restart loses it, which costs only a request or a wait.
 type serviceState struct {
-	// editedAt is when the Service was last edited while the daemon ran.
-	editedAt time.Time
+	edits edits
 	// createVisibleAt is when a listing will show the result of a create whose outcome is unknown.
 	createVisibleAt time.Time
 	causes          causes
 
 	// runningSince is zero unless the key is being reconciled.
 	runningSince time.Time
-	// failures counts the reconciles that failed in a row.
-	failures  int
-	readiness readiness
+	progress     progress.Tracker
+	// writer is the key under which the Service was last reconciled.
+	writer string
+	// problems are those of the last reconcile, and overdue those of the waits.
+	problems, overdue []problem.Problem
+	readiness         readiness
 	// publisher remembers our last write to the Service's status.
 	publisher *report.Publisher
 
@@ -41,6 +45,8 @@ type serviceState struct {
 type balancerState struct {
 	attempts    schedule.Attempts
 	graceStarts map[string]time.Time
+	// unrecorded are our targets according to a record that could not be written.
+	unrecorded []hetzner.Target
 	// nodeOf names the Node of each wanted or live target, for the log.
 	nodeOf map[hetzner.Target]string
 
@@ -99,26 +105,23 @@ func (s *stateStore) publisher(key string) (publisher *report.Publisher) {
 }
 
 func (s *stateStore) beginReconcile(key string) {
-	s.with(key, func(state *serviceState) { state.runningSince, state.causes.unseen = time.Now(), false })
+	s.with(key, func(state *serviceState) {
+		state.runningSince, state.causes.unseen = time.Now(), false
+		state.progress.Begin(state.runningSince)
+	})
 }
 
-// endReconcile returns how many of the key's reconciles in a row have failed.
-func (s *stateStore) endReconcile(key string, failed bool) (failures int) {
+func (s *stateStore) endReconcile(key string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	state := s.byKey[key]
-	if state == nil {
-		return 0
+	if state := s.byKey[key]; state != nil {
+		state.runningSince = time.Time{}
+		state.progress.End(err, time.Now())
 	}
-	if failed {
-		failures = state.failures + 1
-	}
-	state.runningSince, state.failures = time.Time{}, failures
-	return failures
 }
 
 func (s *stateStore) markEdited(key string) {
-	s.with(key, func(state *serviceState) { state.editedAt = time.Now() })
+	s.with(key, func(state *serviceState) { state.edits.add(time.Now(), s.timings.EditInterval) })
 }
 
 // expectCreate makes the key wait for a listing that would show a balancer created just now.
@@ -131,10 +134,10 @@ func (s *stateStore) history(group ownership.Group, now time.Time) (observe.Hist
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b := &s.getLocked(group.Writer().Key).balancer
-	history := observe.History{GraceStarts: b.graceStarts, Refused: b.attempts.RefusedMachines()}
+	history := observe.History{GraceStarts: b.graceStarts, Unrecorded: b.unrecorded, Refused: b.attempts.RefusedMachines()}
 	for _, m := range group.Members {
 		state := s.getLocked(m.Key)
-		history.EditedAt = timing.Latest(history.EditedAt, state.editedAt)
+		history.EditedAt = timing.Latest(history.EditedAt, state.edits.lastApplied(now))
 		history.CreateVisibleAt = timing.Latest(history.CreateVisibleAt, state.createVisibleAt)
 	}
 	if history.EditedAt.After(now) {
@@ -180,6 +183,9 @@ func (s *stateStore) addResult(key string, result schedule.Result) {
 	s.with(key, func(state *serviceState) {
 		b := &state.balancer
 		result.Generation = b.generation
+		if result.Err == nil {
+			state.progress.StepSucceeded(result.At)
+		}
 		b.attempts[result.Step.Key] = b.attempts[result.Step.Key].After(result, s.timings)
 	})
 }

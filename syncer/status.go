@@ -26,6 +26,7 @@ func (s *Syncer) updateStatuses(ctx context.Context, r *result, services []*core
 			s.journal.Problems(m.Key, r.subject(m), state.Problems...)
 		case r.live.Phase == observe.Stale || r.live.Phase == observe.Unknown && !state.Degraded(): // we know no more than the status says
 		default:
+			s.states.with(m.Key, func(known *serviceState) { state.Overdue = known.overdue })
 			at, failure := s.states.publisher(m.Key).Publish(ctx, r.subject(m), state)
 			retryAt, err = timing.Earliest(retryAt, at), errors.Join(err, failure)
 		}

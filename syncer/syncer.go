@@ -18,6 +18,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/admission"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -52,6 +53,7 @@ type Syncer struct {
 	journal  *report.Journal
 
 	queue  *queue.Queue[string]
+	gate   *admission.Gate
 	states stateStore
 	nodes  nodeCache
 	index  serviceIndexCache
@@ -66,7 +68,7 @@ const retriesPerSecond, retryBurst = 20, 100
 // New returns a syncer that ignores events until Run.
 func New(c *config.Config, cluster Cluster, clients *kube.Clients, connection *hetzner.Connection, journal *report.Journal) *Syncer {
 	services, timings := kube.NewServices(clients.Core), timing.For(c.ResyncInterval)
-	return &Syncer{
+	s := &Syncer{
 		config: c, timings: timings, cluster: cluster, hetzner: connection, services: services, journal: journal,
 		records: record.NewStore(clients.Core, c.Namespace),
 		queue:   queue.New[string](timing.ReconcileBackoff, rate.NewLimiter(retriesPerSecond, retryBurst)),
@@ -75,6 +77,9 @@ func New(c *config.Config, cluster Cluster, clients *kube.Clients, connection *h
 			newPublisher: func() *report.Publisher { return report.NewPublisher(services, journal) },
 		},
 	}
+	services.OnWrite = s.index.markChanged
+	s.gate = admission.New(connection.Usage, func(key string) { s.queue.Add(key, queue.Urgent) }, timings.BalancerLimitBackoff)
+	return s
 }
 
 // Run syncs until ctx ends, and returns once every worker has stopped. The
@@ -99,6 +104,8 @@ func (s *Syncer) Run(ctx context.Context) {
 	for range s.config.Workers {
 		workers.Go(func() { s.runWorker(ctx) })
 	}
+	workers.Go(func() { s.runAdmission(ctx) })
+	workers.Go(func() { s.runDeadlines(ctx) })
 	s.runAudits(ctx)
 	s.queue.Shutdown()
 	workers.Wait()

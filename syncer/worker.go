@@ -5,21 +5,34 @@ import (
 	"errors"
 	"time"
 
+	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 )
 
-// enqueue queues a key. A change goes ahead of others if the Service's balancer has no target.
+// creation is the priority of a Service that has no balancer yet, so that changes to live traffic go first.
+const creation = queue.Periodic
+
+// enqueue queues a key. For a change, its balancer decides the priority.
 func (s *Syncer) enqueue(key string, priority queue.Priority) {
 	if !s.running.Load() {
 		return // Run queues every key
 	}
 	if priority == queue.Change {
-		if b := s.hetzner.Known(s.records.All()[key].Balancer.ID); b == nil || len(b.Targets) == 0 {
+		failing := false
+		s.states.with(key, func(state *serviceState) {
+			state.progress.Begin(time.Now())
+			failing = state.progress.Failing()
+		})
+		switch b := s.hetzner.Known(s.records.All()[key].Balancer.ID); {
+		case b == nil && !failing: // only a higher priority ends a backoff
+			priority = creation
+		case b != nil && len(b.Targets) == 0:
 			priority = queue.Urgent
 		}
 	}
@@ -76,10 +89,9 @@ func (s *Syncer) processNextItem(ctx context.Context) bool {
 		s.enqueue(key, queue.Change)
 		err = nil
 	}
-	if failures := s.states.endReconcile(key, err != nil); ctx.Err() == nil {
-		s.reportReconcileResult(reconcileCtx, key, err, failures)
-	}
+	s.states.endReconcile(key, err)
 	if err != nil {
+		s.journal.Log(report.Subject{Key: key}).Debug("pass failed", zap.Error(err))
 		s.queue.Failed(key)
 	} else {
 		s.queue.Done(key)

@@ -23,6 +23,8 @@ type Services struct {
 	mu      sync.Mutex
 	written map[string]*corev1.Service
 	changes atomic.Int64
+	// OnWrite, if it is set, is called whenever Latest may have a different result for a key.
+	OnWrite func(key string)
 }
 
 // NewServices returns a writer.
@@ -30,20 +32,15 @@ func NewServices(client corev1client.ServicesGetter) *Services {
 	return &Services{client: client, written: map[string]*corev1.Service{}}
 }
 
-// Changes is a count that grows whenever Overlay may have a different result.
-func (s *Services) Changes() int64 { return s.changes.Load() }
-
-// Overlay replaces the cached Services that our own writes have outdated.
-func (s *Services) Overlay(cached map[string]*corev1.Service) {
+// Latest returns the cached Service, or the result of our own write if the cache does not have that yet.
+func (s *Services) Latest(key string, cached *corev1.Service) *corev1.Service {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for key, written := range s.written {
-		if old := cached[key]; old != nil && old.UID == written.UID && !isNewer(old, written) {
-			cached[key] = written
-		} else {
-			delete(s.written, key)
-		}
+	if written := s.written[key]; written != nil && cached != nil && cached.UID == written.UID && !isNewer(cached, written) {
+		return written
 	}
+	delete(s.written, key)
+	return cached
 }
 
 func isNewer(a, b *corev1.Service) bool {
@@ -101,6 +98,9 @@ func (s *Services) send(ctx context.Context, service *corev1.Service, p patch, s
 	}
 	written, err := s.client.Services(service.Namespace).Patch(ctx, service.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: Name}, subresource...)
 	key := service.Namespace + "/" + service.Name
+	if s.OnWrite != nil {
+		defer s.OnWrite(key)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.changes.Add(1)

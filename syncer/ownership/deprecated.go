@@ -14,7 +14,7 @@ import (
 // Deprecated: Use ServiceIndex.
 type Roster ServiceIndex
 
-// NewRoster keeps the maps.
+// NewRoster calls NewServiceIndex.
 //
 // Deprecated: Use NewServiceIndex.
 func NewRoster(services map[string]*corev1.Service, records map[string]record.Record) *Roster {

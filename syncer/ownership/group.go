@@ -66,7 +66,7 @@ func (r Resolver) Resolve(key string) Group {
 	if refusal := r.restoredWithoutRecord(self); refusal != nil {
 		return refuse(self, refusal)
 	}
-	return applyShareWith(self, Group{Members: r.newcomers(r.members(0), name), Origin: record.Created}, name)
+	return applyShareWith(self, Group{Members: r.newcomers(r.membersWithKeys(r.byName[name]), name), Origin: record.Created}, name)
 }
 
 func refuse(self Member, refusal *problem.Problem) Group {
@@ -89,7 +89,7 @@ func (r Resolver) newcomers(all []Member, name string) (found []Member) {
 
 // groupOf returns the group of an existing balancer.
 func (r Resolver) groupOf(self Member, b *hetzner.Balancer) Group {
-	all := r.members(b.ID, 0)
+	all := r.candidatesFor(b)
 	var holders []Member
 	for _, m := range all {
 		if m.holds = r.holds(m, b) && r.balancerOf(m) == b; m.holds {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -93,11 +94,7 @@ func (r Resolver) continuesRecord(m Member) bool {
 // members returns those whose record has one of the given balancers, 0 standing for none.
 func (r Resolver) members(balancers ...int64) (found []Member) {
 	for _, id := range balancers {
-		for _, key := range r.byBalancer[id] {
-			if m := r.member(key); m.Role != 0 && r.recordRefusal(m) == nil {
-				found = append(found, m)
-			}
-		}
+		found = append(found, r.membersWithKeys(r.byBalancer[id])...)
 	}
 	return found
 }
@@ -144,10 +141,8 @@ func (r Resolver) otherCluster(b *hetzner.Balancer) string {
 	if cluster != "" || uid == "" {
 		return cluster
 	}
-	for _, service := range r.Services {
-		if string(service.UID) == uid {
-			return ""
-		}
+	if r.byUID[types.UID(uid)] != "" {
+		return ""
 	}
 	for _, key := range r.byBalancer[b.ID] {
 		if r.Records[key].Cluster == r.Config.ClusterID {

@@ -67,6 +67,13 @@ const (
 	SyncFailed         Reason = "SyncFailed"
 )
 
+// Waits and limits.
+const (
+	Overdue              Reason = "Overdue"
+	EditedTooOften       Reason = "EditedTooOften"
+	BalancerLimitReached Reason = "BalancerLimitReached"
+)
+
 // Ownership.
 const (
 	BalancerTaken      Reason = "BalancerTaken"

@@ -24,13 +24,15 @@ type State struct {
 	Ingress  []corev1.LoadBalancerIngress
 	Serving  bool
 	Problems []problem.Problem
-	// Stalled means that the balancer could not be read, so readiness is left as it is.
+	// Overdue are waits past their deadline. They go first in the status, and the caller logs them.
+	Overdue []problem.Problem
+	// Stalled means that the balancer could not be read, so a Service that is ready stays ready.
 	Stalled bool
 }
 
 // Degraded reports whether any problem is more than a notice.
 func (s State) Degraded() bool {
-	return slices.ContainsFunc(s.Problems, func(p problem.Problem) bool { return !p.Notice })
+	return len(s.Overdue) > 0 || slices.ContainsFunc(s.Problems, func(p problem.Problem) bool { return !p.Notice })
 }
 
 // HasConditions reports whether we have written to the Service's status.
@@ -52,7 +54,7 @@ func (s State) applyTo(current corev1.ServiceStatus) corev1.ServiceStatus {
 	if s.Ingress != nil {
 		status.LoadBalancer.Ingress = s.Ingress
 	}
-	warnings := slices.DeleteFunc(slices.Clone(s.Problems), func(p problem.Problem) bool { return p.Notice })
+	warnings := slices.DeleteFunc(slices.Concat(s.Overdue, s.Problems), func(p problem.Problem) bool { return p.Notice })
 	notices := slices.DeleteFunc(slices.Clone(s.Problems), func(p problem.Problem) bool { return !p.Notice })
 	slices.SortStableFunc(warnings, func(a, b problem.Problem) int { return severity(b) - severity(a) })
 
@@ -66,7 +68,7 @@ func (s State) applyTo(current corev1.ServiceStatus) corev1.ServiceStatus {
 	} else if len(warnings) > 0 {
 		ready = condition(readyCondition, false, warnings[0].Reason, "", slices.Concat(warnings, notices))
 	}
-	if !s.Stalled || meta.FindStatusCondition(status.Conditions, readyCondition) == nil {
+	if !s.Stalled || !meta.IsStatusConditionTrue(status.Conditions, readyCondition) {
 		meta.SetStatusCondition(&status.Conditions, ready)
 	}
 	meta.SetStatusCondition(&status.Conditions, degraded)

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,12 +26,17 @@ const (
 	maxOverwrites = 3
 	// conflictResetAfter is how long our status must stay unchanged before the count of overwrites is reset.
 	conflictResetAfter = 10 * time.Second
+	// ipModeRetry is when ipMode is sent again to an API server that dropped it. It may have been upgraded.
+	ipModeRetry = time.Hour
 )
 
 // Publisher writes each Service's state into its status and the journal.
 type Publisher struct {
 	services *kube.Services
 	journal  *Journal
+
+	// publishing lets one Publish run at a time.
+	publishing *semaphore.Weighted
 
 	mu   sync.Mutex
 	last map[string]statusWrite
@@ -48,11 +54,13 @@ type statusWrite struct {
 	overwritten  bool
 	resumeAt     time.Time
 	otherManager string
+	// ipModeDropped means that the API server did not store ipMode, as those before Kubernetes 1.30 do.
+	ipModeDropped bool
 }
 
 // NewPublisher returns a publisher.
 func NewPublisher(services *kube.Services, journal *Journal) *Publisher {
-	return &Publisher{services: services, journal: journal, last: map[string]statusWrite{}}
+	return &Publisher{services: services, journal: journal, publishing: semaphore.NewWeighted(1), last: map[string]statusWrite{}}
 }
 
 // compareWith notes that our write was overwritten, or has stayed long enough.
@@ -70,6 +78,21 @@ func (p statusWrite) compareWith(service *corev1.Service, now time.Time) statusW
 		p.resumeAt = p.at.Add(conflictBackoff.After(p.overwrites))
 	}
 	return p
+}
+
+// asStored returns what the API server would keep of a status.
+func (p statusWrite) asStored(status corev1.ServiceStatus, now time.Time) corev1.ServiceStatus {
+	if p.ipModeDropped && now.Sub(p.at) < ipModeRetry {
+		status = *status.DeepCopy()
+		for i := range status.LoadBalancer.Ingress {
+			status.LoadBalancer.Ingress[i].IPMode = nil
+		}
+	}
+	return status
+}
+
+func hasIPMode(status corev1.ServiceStatus) bool {
+	return slices.ContainsFunc(status.LoadBalancer.Ingress, func(i corev1.LoadBalancerIngress) bool { return i.IPMode != nil })
 }
 
 // lastOtherWriter is empty if the other controller only removes fields, which leaves no trace.
@@ -96,6 +119,10 @@ func (p statusWrite) conflictProblem() problem.Problem {
 
 // Publish writes the status if it differs. It returns when to be called again, or zero.
 func (p *Publisher) Publish(ctx context.Context, about Subject, state State) (again time.Time, err error) {
+	if err := p.publishing.Acquire(ctx, 1); err != nil {
+		return time.Time{}, err
+	}
+	defer p.publishing.Release(1)
 	service, now := about.Service, time.Now()
 	p.mu.Lock()
 	last := p.last[about.Key].compareWith(service, now)
@@ -112,7 +139,7 @@ func (p *Publisher) Publish(ctx context.Context, about Subject, state State) (ag
 	if !state.Stalled {
 		p.journal.Problems(about.Key, about, state.Problems...)
 	}
-	if status := state.applyTo(service.Status); !equality.Semantic.DeepEqual(status, service.Status) {
+	if status := state.applyTo(service.Status); !equality.Semantic.DeepEqual(last.asStored(status, now), service.Status) {
 		if last.overwritten && now.Before(last.resumeAt) {
 			return last.resumeAt, nil
 		}
@@ -124,6 +151,7 @@ func (p *Publisher) Publish(ctx context.Context, about Subject, state State) (ag
 		p.logAddresses(about, was, is)
 		last.loggedAddresses = cmp.Or(is, was)
 		last.ingress, last.at, last.overwritten = written.Status.LoadBalancer.Ingress, now, false
+		last.ipModeDropped = hasIPMode(status) && !hasIPMode(written.Status)
 	}
 	if last.overwrites > 0 && !last.overwritten {
 		return last.at.Add(conflictResetAfter), nil

@@ -42,6 +42,8 @@ type History struct {
 	Refused map[hetzner.Target]bool
 	// GraceStarts holds the start of each grace period that is running.
 	GraceStarts map[string]time.Time
+	// Unrecorded are our targets according to a record that could not be written.
+	Unrecorded []hetzner.Target
 }
 
 // State is what exists for one group of Services. Later stages do not modify it.
@@ -81,6 +83,7 @@ func Build(in Input) *State {
 		Nodes: in.Nodes, Pods: in.Pods, EndpointsWithoutNode: in.EndpointsWithoutNode, History: in.History, Now: in.Now,
 		Config: in.Resolver.Config, Timings: timing.For(in.Resolver.Config.ResyncInterval), Token: in.Resolver.Project.Token,
 	}
+	s.Record.Targets = slices.Concat(s.Record.Targets, in.History.Unrecorded)
 	s.Catalog = &Catalog{project: in.Resolver.Project, timings: s.Timings, now: in.Now, editedAt: in.History.EditedAt}
 	if in.Group.Balancer != nil {
 		s.Balancer = *in.Group.Balancer

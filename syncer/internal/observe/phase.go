@@ -68,11 +68,11 @@ func findPhase(in Input, recorded record.Balancer, catalog *Catalog) (phase Phas
 func phaseOfBalancer(b *hetzner.Balancer, catalog *Catalog) Phase {
 	catalog.needs.BalancerID = b.ID
 	switch {
+	case b.Busy:
+		return Updating
 	case b.Stale:
 		catalog.rereadBalancer()
 		return Stale
-	case b.Busy:
-		return Updating
 	case b.CreateFailed():
 		return CreateFailed
 	case !b.HasAddress():

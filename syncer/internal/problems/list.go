@@ -23,9 +23,11 @@ func (l *List) AddForAll(p problem.Problem) { l.Add("", p) }
 
 // For returns the problems of one Service, each once.
 func (l List) For(serviceKey string) (found []problem.Problem) {
+	seen := map[problem.Problem]bool{}
 	for _, e := range l {
-		if e.serviceKey == "" || e.serviceKey == serviceKey {
-			found = problem.Add(found, e.problem)
+		id := problem.Problem{Reason: e.problem.Reason, Subject: e.problem.Subject}
+		if (e.serviceKey == "" || e.serviceKey == serviceKey) && !seen[id] {
+			found, seen[id] = append(found, e.problem), true
 		}
 	}
 	return found

@@ -93,13 +93,9 @@ func (a Attempt) KeepsFailing() bool {
 // IsReverted reports whether another tool keeps reverting the step.
 func (a Attempt) IsReverted() bool { return a.successes >= maxRepeats && !a.mayRepeat }
 
-// Skips returns the function with which a plan leaves out the steps in backoff.
-// With quotaLow it also leaves out the cosmetic ones.
-func (all Attempts) Skips(now time.Time, quotaLow bool) func(diff.Step) bool {
-	return func(step diff.Step) bool {
-		a := all[step.Key]
-		return quotaLow && step.Cosmetic || now.Before(a.retryAt) && (a.Err == nil || a.KeepsFailing())
-	}
+// InBackoff reports whether the plan goes on without the step. After a transient failure it waits for the step instead.
+func (a Attempt) InBackoff(now time.Time) bool {
+	return now.Before(a.retryAt) && (a.Err == nil || a.KeepsFailing())
 }
 
 // AfterEdit returns a copy in which an edit of the Service has ended the backoffs

@@ -24,6 +24,7 @@ type Input struct {
 	Plan    diff.Plan
 
 	Attempts Attempts
+	Holds    Holds
 	// LeaderSince is when this replica began to work, or zero in a run that writes nothing.
 	LeaderSince time.Time
 }
@@ -46,17 +47,17 @@ type Work struct {
 // Build returns the work that may be done now.
 func Build(in Input) Work {
 	now := in.Live.Now
-	work := Work{RequeueAt: timing.Earliest(in.Live.Catalog.RequeueAt(), in.Wanted.RequeueAt, in.nextRetry())}
+	work := Work{RequeueAt: timing.Earliest(in.Live.Catalog.RequeueAt(), in.Wanted.RequeueAt, in.nextRetry(), in.deletionOverdueAt(), in.editsResumeAt())}
 	switch trustedFrom := in.LeaderSince.Add(hetzner.ReadLag); {
 	case in.Live.Phase == observe.Refused:
 		work.Finalize = in.leaving()
 		return work
-	case !in.Live.Phase.AcceptsChanges() || in.Spec.Paused:
+	case !in.Live.Phase.AcceptsChanges() && !in.deletionGoesAhead() || in.Spec.Paused:
 		return work
 	case in.Live.ServerLabels.PendingExcept(in.Wanted.Selector):
 		// A label that is no longer wanted is still being written. Wait for it, or it would stay on the server for ever.
 		return work.until(now.Add(timing.ShortRequeue))
-	case in.Live.Exists() && in.Live.Balancer.ReadAt.Before(trustedFrom) && in.removesSomething():
+	case in.Live.Exists() && !in.Live.Balancer.Busy && in.Live.Balancer.ReadAt.Before(trustedFrom) && in.removesSomething():
 		// Hetzner's reads can lag, and may not show the previous leader's last writes.
 		// So a new leader removes nothing until it has read the balancer again.
 		return work.afterRead(trustedFrom, now)
@@ -66,7 +67,7 @@ func Build(in Input) Work {
 	} else if in.isCleanedUp() {
 		work.Finalize = in.leaving()
 	}
-	if in.Wanted.Action != model.None || len(in.Plan.Steps) > 0 {
+	if !in.Holds.Unrecorded && (in.Wanted.Action != model.None || len(in.Plan.Steps) > 0) {
 		work.Records = in.recordsBefore(work)
 	}
 	return work

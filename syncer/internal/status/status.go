@@ -13,6 +13,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/problems"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -56,7 +57,7 @@ func Build(in Input) []Service {
 		case in.Live.Phase.Managed():
 			s = s.withBalancer(service, in)
 		}
-		s.Problems = append(s.Problems, ofSteps...)
+		s.Problems = problems.Cap(append(s.Problems, ofSteps...))
 		all[i] = s
 	}
 	return all

@@ -84,6 +84,10 @@ type Timings struct {
 	RevertedBackoff queue.Backoff
 	// AttemptMemory is how long the attempts of a step are kept after it has left the plan, in case it comes back.
 	AttemptMemory time.Duration
+	// BalancerLimitBackoff is the pause between two creates of the whole project while the account is at its limit.
+	BalancerLimitBackoff queue.Backoff
+	// EditInterval is how often edits take effect for a Service that is edited too often.
+	EditInterval time.Duration
 }
 
 // For returns the timings for a resync interval.
@@ -105,6 +109,8 @@ func For(resyncInterval time.Duration) Timings {
 		RolledBackBackoff:       queue.Backoff{Base: 30 * minute, Max: 24 * 60 * minute},
 		CertificateRetryBackoff: queue.Backoff{Base: 10 * minute, Max: 6 * 60 * minute},
 		RevertedBackoff:         queue.Backoff{Base: 4 * minute, Max: 30 * minute},
+		BalancerLimitBackoff:    queue.Backoff{Base: 5 * time.Second, Max: max(minute, 5*time.Second)},
+		EditInterval:            max(minute/2, 3*time.Second),
 		AttemptMemory:           10 * minute,
 	}
 }
