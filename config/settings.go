@@ -51,6 +51,16 @@ const (
 	TargetNone      TargetSource = "none"
 )
 
+// DrainPolicy says when a Node is taken out of a balancer before it goes away.
+type DrainPolicy string
+
+// The values of the annotation "drain".
+const (
+	DrainAuto   DrainPolicy = "auto"
+	DrainCordon DrainPolicy = "cordon"
+	DrainOff    DrainPolicy = "off"
+)
+
 // TargetMode says how cloud servers become targets.
 type TargetMode string
 
@@ -106,6 +116,7 @@ type Settings struct {
 
 	Targets            Setting[TargetSource]
 	TargetMode         Setting[TargetMode]
+	Drain              Setting[DrainPolicy]
 	NodeSelector       Setting[labels.Selector]
 	AllowExcludedNodes Setting[bool]
 	Spread             Setting[SpreadPolicy]

@@ -165,7 +165,7 @@ var annotationCases = []annotationCase{
 }
 
 // testedApart are annotations whose effect takes more than one Service, Node count or a deletion to show.
-var testedApart = []string{"max-type", "on-delete", "share-with", "spread"}
+var testedApart = []string{"drain", "max-type", "on-delete", "share-with", "spread"}
 
 func TestEveryAnnotationHasACase(t *testing.T) {
 	page, err := os.ReadFile(Root("docs", "annotations.md"))

@@ -35,6 +35,8 @@ const (
 type stageInput struct {
 	observed    observe.Input
 	attempts    schedule.Attempts
+	newTargets  sets.Set[hetzner.Target]
+	healthWait  schedule.HealthWait
 	leaderSince time.Time
 	holds       schedule.Holds
 	explain     bool
@@ -54,6 +56,9 @@ func (s *Syncer) evaluate(ctx context.Context, key string, use purpose) (*result
 		case r.live != nil:
 			r.project, needs = project, r.live.Catalog.Needs()
 			needs.Balancer = timing.Latest(needs.Balancer, r.work.ReadAfter)
+			if r.live.Balancer.ReadAt.Before(r.work.ReadAfter) && s.freshReads.preferListing(len(known.Balancers.Items), now) {
+				needs.Balancers = timing.Latest(needs.Balancers, r.work.ReadAfter)
+			}
 		}
 		changed, err := project.Fetch(ctx, needs, &known)
 		s.reportOutage(project)
@@ -92,6 +97,7 @@ func (s *Syncer) stageInput(resolver ownership.Resolver, group ownership.Group, 
 	if use != forPreview {
 		in.holds = schedule.Holds{QuotaLow: s.hetzner.Usage().Low, EditsUntil: s.states.editsHeldUntil(group), Unrecorded: use == forUnrecorded}
 	}
+	in.newTargets, in.healthWait = s.states.healthHistory(group.Writer().Key)
 	if !s.config.DryRun {
 		in.leaderSince = s.leaderSince
 	}

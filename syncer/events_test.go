@@ -46,7 +46,7 @@ func TestNodeEventsQueueOnlyTheServicesTheyConcern(t *testing.T) {
 		edit func(*corev1.Node)
 		want []string
 	}{
-		"cordon":          {func(n *corev1.Node) { n.Spec.Unschedulable = true }, nil},
+		"cordon":          {func(n *corev1.Node) { n.Spec.Unschedulable = true }, []string{"/a", "/all"}},
 		"unrelated label": {func(n *corev1.Node) { n.Labels["x"] = "y" }, nil},
 		"other pool":      {func(n *corev1.Node) { n.Labels["pool"] = "b" }, []string{"/a", "/b"}},
 		"providerID":      {func(n *corev1.Node) { n.Spec.ProviderID = "hcloud://1" }, []string{"/a", "/all"}},

@@ -85,8 +85,18 @@ func (s *Syncer) labelServers(r *result) {
 func (s *Syncer) onStepDone(r *result, step diff.Step) func(balancerID int64, err error) {
 	writer, causedGap := r.group.Writer(), diff.Replaces(step.Change, r.live.Record.Undo)
 	node := s.states.nodeOf(writer.Key, step)
-	fields := append(stepFields(step, node), zap.String("trigger", s.states.trigger(writer.Key, node)))
+	trigger := s.states.trigger(writer.Key, node)
+	fields := append(stepFields(step, node), zap.String("trigger", trigger))
+	target, _ := step.Target()
+	removal, removesNode := r.wanted.Removals[target.Machine()]
+	if removesNode = removesNode && step.Removes; removesNode {
+		fields = append(fields, zap.String("reason", string(removal.Reason)))
+	}
 	return func(balancerID int64, err error) {
+		// A target that another tool keeps adding is reported as reverted, not as flapping.
+		if removesNode && err == nil && trigger != triggerDrift {
+			s.states.countRemoval(writer.Key, target, removal.Reason)
+		}
 		s.states.addResult(writer.Key, schedule.Result{Step: step, Err: err, CausedGap: causedGap, At: time.Now()})
 		subject := report.Subject{Key: writer.Key, Service: writer.Service, Balancer: balancerID}
 		if err != nil {
@@ -118,7 +128,7 @@ func (s *Syncer) logDryRun(r *result) {
 	for i, m := range r.group.Members {
 		s.journal.Problems(m.Key, r.subject(m), r.statuses[i].Problems...)
 	}
-	for _, step := range s.states.newDryRunSteps(r.key(), r.plan.Steps) {
+	for _, step := range s.states.newDryRunSteps(r.key(), slices.Concat(r.plan.Steps, r.plan.Waiting)) {
 		if !r.spec.Paused {
 			s.journal.Log(r.subject(r.group.Members[0])).Info("would change", stepFields(step, s.states.nodeOf(r.key(), step))...)
 		}

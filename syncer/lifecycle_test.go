@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-
 	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
 	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
 )
@@ -55,7 +53,6 @@ func TestNoChangeNoRequest(t *testing.T) {
 			w.Heartbeat("node-1", beat)
 		}
 		w.EditNode("node-2", Label("unrelated", "x"))
-		w.EditNode("node-2", func(n *corev1.Node) { n.Spec.Unschedulable = true })
 		w.EditService("web", Set("example.com/owner=x"))
 		w.SetPods("web", "node-1")
 		// Events arrive in order, so once this one has had its effect, so have those before.

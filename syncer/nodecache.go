@@ -42,7 +42,7 @@ func (c *nodeCache) get(cluster Cluster) *topology.Nodes {
 	for i, node := range cached {
 		nodes[i] = topology.NewNode(node)
 		nodes[i].Seen = now
-		if old := before[node.Name]; old != nil && old.Traits == nodes[i].Traits {
+		if old := before[node.Name]; old != nil && topology.SameMachine(old.Traits, nodes[i].Traits) {
 			nodes[i].Seen = old.Seen
 		}
 	}

@@ -1,6 +1,7 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +47,11 @@ type balancerPreview struct {
 type changePreview struct {
 	hetzner.Description
 	Node string `json:"node,omitempty"`
-	Gap  string `json:"gap,omitempty"`
+	// Reason says why a Node's target is removed.
+	Reason problem.Reason `json:"reason,omitempty"`
+	Gap    string         `json:"gap,omitempty"`
+	// WaitsForHealth means that the change is made only when another target has passed its health check.
+	WaitsForHealth bool `json:"waitsForHealth,omitempty"`
 }
 
 // Preview runs the stages of a reconcile, and writes nothing. An empty key stands for all Services.
@@ -89,9 +94,13 @@ func previewOf(r *result, key string) servicePreview {
 	if b := r.group.Balancer; b != nil {
 		p.Balancer = &balancerPreview{b.ID, b.Name, r.group.Origin}
 	}
-	for _, step := range r.plan.Steps {
+	for i, step := range slices.Concat(r.plan.Steps, r.plan.Waiting) {
 		target, _ := step.Target()
-		p.Changes = append(p.Changes, changePreview{step.Description, r.wanted.NodeOf[target.Machine()], step.Gap})
+		removal := r.wanted.Removals[target.Machine()]
+		p.Changes = append(p.Changes, changePreview{
+			Description: step.Description, Node: cmp.Or(r.wanted.NodeOf[target.Machine()], removal.Node), Reason: removal.Reason,
+			Gap: step.Gap, WaitsForHealth: i >= len(r.plan.Steps),
+		})
 	}
 	return p
 }
@@ -125,7 +134,11 @@ func (p servicePreview) print(w io.Writer) {
 		fmt.Fprintln(w, "  Changes")
 	}
 	for _, change := range p.Changes {
-		fmt.Fprintf(w, "    %s%s%s\n", change.Description, prefixed(" for Node ", change.Node), prefixed("; note: ", change.Gap))
+		line := change.Description.String() + prefixed(" for Node ", change.Node) + prefixed(": ", string(change.Reason)) + prefixed("; note: ", change.Gap)
+		if change.WaitsForHealth {
+			line += "; waits until another target is healthy"
+		}
+		fmt.Fprintln(w, "    "+line)
 	}
 	if p.OnDelete != "" {
 		fmt.Fprintf(w, "  If the Service is deleted, %s\n", p.OnDelete)

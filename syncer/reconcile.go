@@ -62,12 +62,12 @@ func runStages(in stageInput) *result {
 	settings := spec.Build(live)
 	wanted := model.Build(settings, live, in.explain)
 	records := model.BuildRecords(settings, live, wanted)
-	plan := diff.Build(live.Balancer, wanted, live.Record.Undo, in.holds.Skips(live, in.attempts))
+	plan := diff.Build(live.Balancer, wanted, diff.History{Undo: live.Record.Undo, NewTargets: in.newTargets, Skip: in.holds.Skips(live, in.attempts)})
 	work := schedule.Build(schedule.Input{
-		Spec: settings, Live: live, Wanted: wanted, Records: records, Plan: plan, Attempts: in.attempts, Holds: in.holds, LeaderSince: in.leaderSince,
+		Spec: settings, Live: live, Wanted: wanted, Records: records, Plan: plan, Attempts: in.attempts, Holds: in.holds, HealthWait: in.healthWait, LeaderSince: in.leaderSince,
 	})
 	statuses := status.Build(status.Input{
-		Spec: settings, Live: live, Wanted: wanted, Plan: plan, Attempts: in.attempts, StoresRecords: work.Records != nil || in.explain,
+		Spec: settings, Live: live, Wanted: wanted, Plan: plan, Attempts: in.attempts, HealthWait: work.HealthWait, StoresRecords: work.Records != nil || in.explain,
 	})
 	return &result{group: live.Group, live: live, spec: settings, wanted: wanted, plan: plan, work: work, attempts: in.attempts, statuses: statuses}
 }

@@ -1,6 +1,7 @@
 package syncer
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"maps"
 	"sync"
@@ -47,6 +48,10 @@ type balancerState struct {
 	graceStarts map[string]time.Time
 	// unrecorded are our targets according to a record that could not be written.
 	unrecorded []hetzner.Target
+	flaps      schedule.Flaps
+	newTargets sets.Set[hetzner.Target]
+	healthWait schedule.HealthWait
+	podStops   map[string]observe.PodStops
 	// nodeOf names the Node of each wanted or live target, for the log.
 	nodeOf map[hetzner.Target]string
 
@@ -78,7 +83,7 @@ func (s *stateStore) with(key string, use func(*serviceState)) {
 
 func (s *stateStore) getLocked(key string) *serviceState {
 	if s.byKey[key] == nil {
-		s.byKey[key] = &serviceState{publisher: s.newPublisher(), balancer: balancerState{attempts: schedule.Attempts{}}}
+		s.byKey[key] = &serviceState{publisher: s.newPublisher(), balancer: balancerState{attempts: schedule.Attempts{}, flaps: schedule.Flaps{}}}
 	}
 	return s.byKey[key]
 }
@@ -134,7 +139,7 @@ func (s *stateStore) history(group ownership.Group, now time.Time) (observe.Hist
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b := &s.getLocked(group.Writer().Key).balancer
-	history := observe.History{GraceStarts: b.graceStarts, Unrecorded: b.unrecorded, Refused: b.attempts.RefusedMachines()}
+	history := observe.History{GraceStarts: b.graceStarts, Unrecorded: b.unrecorded, Refused: b.attempts.RefusedMachines(), HeldBack: b.flaps.HeldBack(now), PodStops: b.podStops}
 	for _, m := range group.Members {
 		state := s.getLocked(m.Key)
 		history.EditedAt = timing.Latest(history.EditedAt, state.edits.lastApplied(now))
@@ -144,6 +149,16 @@ func (s *stateStore) history(group ownership.Group, now time.Time) (observe.Hist
 		history.EditedAt = now // the edit has queued the key again
 	}
 	return history, b.attempts.AfterEdit(history.EditedAt)
+}
+
+func (s *stateStore) healthHistory(key string) (newTargets sets.Set[hetzner.Target], wait schedule.HealthWait) {
+	s.with(key, func(state *serviceState) { newTargets, wait = state.balancer.newTargets, state.balancer.healthWait })
+	return newTargets, wait
+}
+
+// countRemoval notes that a Node's target was removed, to find Nodes that flap.
+func (s *stateStore) countRemoval(key string, target hetzner.Target, reason problem.Reason) {
+	s.with(key, func(state *serviceState) { state.balancer.flaps.Add(target.Machine(), reason, time.Now()) })
 }
 
 // update keeps what later reconciles, the log and the metrics need of a result.
@@ -156,6 +171,7 @@ func (s *stateStore) update(r *result) {
 	state := s.getLocked(r.key())
 	b := &state.balancer
 	b.graceStarts, b.backlog = r.wanted.GraceStarts, len(r.plan.Steps)
+	b.newTargets, b.healthWait, b.podStops = r.plan.NewTargets, r.work.HealthWait, r.live.PodStops
 	if r.spec.Paused {
 		b.backlog = 0
 	}
@@ -165,7 +181,7 @@ func (s *stateStore) update(r *result) {
 	if fingerprint := r.wanted.Fingerprint(); fingerprint != b.fingerprint {
 		b.fingerprint, b.generation, b.reached = fingerprint, b.generation+1, false
 	}
-	if len(r.plan.Steps) == 0 && r.live.Phase != observe.Updating && r.live.Phase != observe.Provisioning {
+	if len(r.plan.Steps)+len(r.plan.Waiting) == 0 && r.live.Phase != observe.Updating && r.live.Phase != observe.Provisioning {
 		b.reached = b.reached || len(r.plan.Skipped) == 0
 		state.causes.clear()
 	}
@@ -173,6 +189,9 @@ func (s *stateStore) update(r *result) {
 	names := map[hetzner.Target]string{}
 	for _, target := range r.live.Balancer.Targets {
 		names[target.Machine()] = b.nodeOf[target.Machine()]
+	}
+	for machine, removal := range r.wanted.Removals {
+		names[machine] = cmp.Or(removal.Node, names[machine])
 	}
 	maps.Copy(names, r.wanted.NodeOf)
 	b.nodeOf = names

@@ -58,6 +58,8 @@ type Syncer struct {
 	nodes  nodeCache
 	index  serviceIndexCache
 
+	freshReads freshReads
+
 	running     atomic.Bool
 	leaderSince time.Time
 }

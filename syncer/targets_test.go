@@ -123,12 +123,12 @@ func TestMistypedSelectorKeepsTheTargets(t *testing.T) {
 	})
 }
 
-func TestLeavingNodeStaysWhileItServes(t *testing.T) {
+func TestWithoutDrainingALeavingNodeStaysWhileItServes(t *testing.T) {
 	simulate(t, func(w *World) {
 		ids := w.AddNodes("node", 3)
 		d := w.Start()
 		w.SetPods("web", "node-1")
-		w.AddService("web", Local)
+		w.AddService("web", Local, Set("drain=off"))
 		w.AwaitReady("web")
 		for _, name := range []string{"node-1", "node-3"} {
 			w.EditNode(name, Taint("ToBeDeletedByClusterAutoscaler"))
@@ -221,18 +221,20 @@ func TestTargetsFollowThePods(t *testing.T) {
 		w.SetPods("web", "node-1")
 		w.AddService("web", Local, Set("targets=endpoints"))
 		w.AwaitTargets("web", ids[0])
-		w.SetPods("web", "node-1:draining", "node-2:starting")
+		w.SetPods("web", "node-1", "node-2:starting")
+		d.Quiet()
+		w.SetPods("web", "node-1", "node-2")
 		w.AwaitTargets("web", ids[:2]...)
 
-		// Neither a long drain nor a crash loop changes anything.
+		// A crash loop changes nothing.
 		before := len(w.Cloud.Requests())
-		for _, state := range []string{"", ":starting", "", ":starting", ""} {
-			w.SetPods("web", "node-1:draining", "node-2"+state)
+		for _, state := range []string{":starting", "", ":starting", ""} {
+			w.SetPods("web", "node-1", "node-2"+state)
 			d.Resyncs(1)
 		}
 		w.Expect(len(w.Writes(before)) == 0, "writes: %v", w.Writes(before))
 
-		w.SetPods("web", "node-1:stopped", "node-2")
+		w.SetPods("web", "node-1:draining", "node-2")
 		w.AwaitTargets("web", ids[1])
 		w.SetPods("web")
 		d.Resyncs(4)

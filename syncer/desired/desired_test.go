@@ -64,6 +64,7 @@ func TestGracePeriodsEnd(t *testing.T) {
 		"the last targets, without Nodes":  {nil, 30 * time.Second, []int64{1, 2}, nil},
 	} {
 		in := input(t, c.nodes, 1, 2)
+		in.Services[key].Annotations = map[string]string{"hcloud-lb-sync/drain": "off"}
 		in.Pods = map[string]Pods{key: {leaving.Name: {Present: true, Serving: true}}}
 		first := Build(in)
 		if !slices.Equal(servers(first), c.during) || first.Wake != in.Now.Add(c.hold) {

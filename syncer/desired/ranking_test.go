@@ -29,7 +29,7 @@ func TestLargeClustersAreRankedLikeSmallOnes(t *testing.T) {
 			if hasPod {
 				pods[n.Name], score[n] = Presence{Present: true, Serving: true}, score[n]+2
 			}
-			if nodes = append(nodes, n); !n.Leaving && !n.Excluded || isLive && hasPod {
+			if nodes = append(nodes, n); !n.Leaving && !n.Excluded {
 				eligible = append(eligible, n)
 			}
 		}

@@ -4,6 +4,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
@@ -46,14 +47,21 @@ type Plan struct {
 	Held []Step
 }
 
-// Build plans for d. undo is the recorded one, and isHeld says which steps may not be tried now.
+// Build plans for d. undo is the recorded one, and isHeld says which steps may
+// not be tried now. If d.Have has the health of its targets, a removal is
+// held until another target is healthy, so read the balancer again while any step is held.
 func Build(d *desired.Result, undo record.Undo, isHeld func(Step) bool) (p Plan) {
 	wanted := &model.Wanted{Action: model.Action(d.Fate), Balancer: d.Want, PrimaryIP: d.PrimaryIP, Related: d.Beside}
-	planned := diff.Build(d.Have, wanted, undo, func(step diff.Step) bool { return isHeld(convert(step)) })
+	if d.Fate == desired.Serve {
+		for _, listener := range d.Want.Listeners {
+			wanted.ServingPorts = append(wanted.ServingPorts, model.ServingPort{Port: listener.Port})
+		}
+	}
+	planned := diff.Build(d.Have, wanted, diff.History{Undo: undo, Skip: func(step diff.Step) bool { return isHeld(convert(step)) }})
 	for _, step := range planned.Steps {
 		p.Steps = append(p.Steps, convert(step))
 	}
-	for _, step := range planned.Skipped {
+	for _, step := range slices.Concat(planned.Skipped, planned.Waiting) {
 		p.Held = append(p.Held, convert(step))
 	}
 	return p

@@ -39,6 +39,8 @@ type Record struct {
 	Host types.UID `json:"host,omitempty"`
 	// Ports are the balancer's ports that this Service holds.
 	Ports []int `json:"ports,omitempty"`
+	// QuickChecks are the ports whose listeners were created with the quick health check of policy Local.
+	QuickChecks []int `json:"quickChecks,omitempty"`
 	// Inherited maps "key" or "port/key" to the value found at takeover.
 	Inherited map[string]string `json:"inherited,omitempty"`
 	// Certificates means that the Service may have managed certificates.

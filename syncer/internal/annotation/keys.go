@@ -26,6 +26,7 @@ const (
 	Paused                             config.Key = "paused"
 	ShareWith                          config.Key = "share-with"
 	Targets                            config.Key = "targets"
+	Drain                              config.Key = "drain"
 	NodeSelector                       config.Key = "node-selector"
 	AllowExcludedNodes                 config.Key = "allow-excluded-nodes"
 	IgnoreSourceRanges                 config.Key = "ignore-source-ranges"

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -19,10 +21,25 @@ type Plan struct {
 	Steps []Step
 	// Skipped are needed too, but may not be tried now. Steps does not rely on them.
 	Skipped []Step
+	// Waiting would take a working target out. They wait until one of the Awaited targets passes its health check.
+	Waiting []Step
+	Awaited []hetzner.Target
+	// NewTargets are the replacements that have not been healthy yet.
+	NewTargets sets.Set[hetzner.Target]
 }
 
-// All returns the steps and the skipped steps.
-func (p Plan) All() []Step { return slices.Concat(p.Steps, p.Skipped) }
+// All returns every step, also those that are skipped or waiting.
+func (p Plan) All() []Step { return slices.Concat(p.Steps, p.Skipped, p.Waiting) }
+
+// History is what earlier reconciles found out.
+type History struct {
+	// Undo is the recorded part to put back if its replacement fails.
+	Undo record.Undo
+	// NewTargets is the field of the same name in the last Plan.
+	NewTargets sets.Set[hetzner.Target]
+	// Skip says which steps may not be tried now.
+	Skip func(Step) bool
+}
 
 // planner applies each step to its copy of the balancer, so that later steps
 // see the result of earlier ones, but not of skipped ones.
@@ -31,12 +48,19 @@ type planner struct {
 	have, want hetzner.Balancer
 	undo       record.Undo
 	skip       func(Step) bool
+
+	wantedTargets sets.Set[hetzner.Target]
+	removals      map[hetzner.Target]model.Removal
+	servingPorts  []model.ServingPort
 }
 
-// Build plans the way from live to wanted. undo is the recorded part to put
-// back if its replacement fails. skip says which steps may not be tried now.
-func Build(live hetzner.Balancer, wanted *model.Wanted, undo record.Undo, skip func(Step) bool) Plan {
-	p := &planner{have: live, want: wanted.Balancer, undo: undo, skip: skip}
+// Build plans the way from live to wanted.
+func Build(live hetzner.Balancer, wanted *model.Wanted, history History) Plan {
+	p := &planner{
+		have: live, want: wanted.Balancer, undo: history.Undo, skip: history.Skip,
+		wantedTargets: sets.New(wanted.Balancer.Targets...), removals: wanted.Removals, servingPorts: wanted.ServingPorts,
+	}
+	p.NewTargets = p.findNewTargets(history.NewTargets)
 	if !p.prepareRelated(wanted.Related) {
 		return p.Plan
 	}
@@ -55,6 +79,7 @@ func Build(live hetzner.Balancer, wanted *model.Wanted, undo record.Undo, skip f
 	case model.None:
 	}
 	p.cleanUpRelated(wanted.Related)
+	p.Awaited = p.awaitedTargets()
 	return p.Plan
 }
 
@@ -68,7 +93,7 @@ func (p *planner) update() {
 	p.traffic()
 	p.doIf(p.have.Algorithm != p.want.Algorithm, Step{Change: hetzner.SetAlgorithm{To: p.want.Algorithm}})
 	p.doIf(p.have.Protected != p.want.Protected, Step{Change: hetzner.SetProtection{To: p.want.Protected}})
-	p.doIf(p.have.Type.Name != p.want.Type.Name, Step{Change: hetzner.SetType{To: p.want.Type}, Cosmetic: true})
+	p.doAfterTargets(p.have.Type.Name != p.want.Type.Name, Step{Change: hetzner.SetType{To: p.want.Type}, Cosmetic: true})
 	p.doIf(p.have.Name != p.want.Name, Step{Change: hetzner.Rename{To: p.want.Name}, Cosmetic: true})
 	p.reverseDNS()
 	p.labels()
@@ -82,7 +107,7 @@ func (p *planner) traffic() {
 	p.targets(p.have.Attachment.Satisfies(p.want.Attachment))
 	p.network()
 	p.targets(true)
-	p.doIf(p.have.Public && !p.want.Public && p.have.Attachment.Network != 0, Step{Change: hetzner.SetPublic{To: false}})
+	p.doAfterTargets(p.have.Public && !p.want.Public && p.have.Attachment.Network != 0, Step{Change: hetzner.SetPublic{To: false}})
 	p.listeners()
 }
 
@@ -95,12 +120,29 @@ func (p *planner) complete(step Step) Step {
 func (p *planner) do(step Step) bool {
 	if step = p.complete(step); !p.skip(step) {
 		p.Steps, p.have = append(p.Steps, step), step.Change.Apply(p.have)
+		p.Waiting = slices.DeleteFunc(p.Waiting, func(other Step) bool { return other.Key == step.Key })
 		return true
 	}
-	if !slices.ContainsFunc(p.Skipped, func(other Step) bool { return other.Key == step.Key }) {
-		p.Skipped = append(p.Skipped, step)
-	}
+	p.Skipped = appendOnce(p.Skipped, step)
 	return false
+}
+
+func (p *planner) wait(step Step) { p.Waiting = appendOnce(p.Waiting, p.complete(step)) }
+
+func appendOnce(steps []Step, step Step) []Step {
+	if slices.ContainsFunc(steps, func(other Step) bool { return other.Key == step.Key }) {
+		return steps
+	}
+	return append(steps, step)
+}
+
+// doAfterTargets is for a step that Hetzner refuses while the old targets are there.
+func (p *planner) doAfterTargets(needed bool, step Step) {
+	if needed && len(p.Waiting) > 0 {
+		p.wait(step)
+	} else {
+		p.doIf(needed, step)
+	}
 }
 
 // doIf reports false if the step is needed and skipped.
@@ -123,11 +165,11 @@ func (p *planner) addOrRollBack(change hetzner.Change) {
 	}
 	switch u := p.undo; {
 	case u.Attachment.Network != 0:
-		p.do(Step{Change: hetzner.Attach{To: u.Attachment}})
+		p.do(Step{Change: hetzner.Attach{To: u.Attachment}, RollsBack: true})
 	case u.Listener.Port != 0:
-		p.do(Step{Change: hetzner.AddListener{Listener: u.Listener}})
+		p.do(Step{Change: hetzner.AddListener{Listener: u.Listener}, RollsBack: true})
 	case !p.has(u.Target) && p.have.Reach() < p.have.Type.MaxTargets:
-		p.do(Step{Change: hetzner.AddTarget{Target: u.Target}})
+		p.do(Step{Change: hetzner.AddTarget{Target: u.Target}, RollsBack: true})
 	}
 }
 

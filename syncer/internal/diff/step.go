@@ -22,8 +22,11 @@ type Step struct {
 	Cosmetic bool
 	// Related steps write to a certificate or a Primary IP, not to the balancer.
 	Related bool
-	// NeedsFreshRead marks steps that overwrite or delete what another tool may just have changed.
+	// NeedsFreshRead marks steps that overwrite or delete what another tool may just have changed,
+	// and removals that rely on the health of other targets.
 	NeedsFreshRead bool
+	// RollsBack means that the step puts back a part whose replacement failed.
+	RollsBack bool
 	// Removes means that the step only removes something.
 	Removes bool
 	// Gap says how the step interrupts traffic, if it does.

@@ -4,27 +4,25 @@ import (
 	"slices"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
 // targets adds before it removes. Private ones wait until the balancer is in the wanted network.
 func (p *planner) targets(networkReady bool) {
 	// Plain additions go first, so that a target which was just removed for a switch of address is back at once.
-	for _, switches := range []bool{false, true} {
-		for _, want := range p.want.Targets {
-			if p.has(want) || !p.canReach(want, networkReady) {
-				continue
-			}
-			if old, ok := p.withOtherAddress(want); ok && switches {
-				p.switchAddress(old, want)
-			} else if !ok && !switches {
-				p.addTarget(want)
-			}
+	var switches []hetzner.Target
+	for _, want := range p.want.Targets {
+		switch {
+		case p.has(want) || !p.canReach(want, networkReady):
+		case want.Server != 0 && want.Via == "" && p.has(withOtherAddress(want)):
+			switches = append(switches, want)
+		default:
+			p.addTarget(want)
 		}
 	}
+	p.switchAddresses(switches)
 	if networkReady {
 		for _, unwanted := range p.unwantedTargets() {
-			p.doIf(p.safeToRemove(unwanted), Step{Change: hetzner.RemoveTarget{Target: unwanted}})
+			p.removeTarget(unwanted)
 		}
 	}
 }
@@ -41,18 +39,51 @@ func (p *planner) canReach(target hetzner.Target, networkReady bool) bool {
 	return p.have.Public
 }
 
-// withOtherAddress returns the live target for the same server, which Hetzner cannot update in place.
-func (p *planner) withOtherAddress(target hetzner.Target) (hetzner.Target, bool) {
+func withOtherAddress(target hetzner.Target) hetzner.Target {
 	target.Private = !target.Private
-	return target, target.Server != 0 && target.Via == "" && p.has(target)
+	return target
 }
 
-func (p *planner) switchAddress(old, want hetzner.Target) {
-	removal := Step{Change: hetzner.RemoveTarget{Target: old}, Undo: record.Undo{Target: old}}
-	if p.have.Reach() == 1 {
-		removal.Gap = "the only target has to be removed before it can be added with its other address"
+// removalOf needs a fresh read if the decision to remove rests on health.
+func (p *planner) removalOf(target hetzner.Target) Step {
+	return Step{Change: hetzner.RemoveTarget{Target: target}, NeedsFreshRead: target.Selector == "" && len(p.checkedPorts()) > 0}
+}
+
+func (p *planner) removeTarget(unwanted hetzner.Target) {
+	switch {
+	case !p.hasReplacement(unwanted):
+	case unwanted.Selector == "" && !p.replacementIsHealthy(unwanted):
+		p.wait(p.removalOf(unwanted))
+	default:
+		p.do(p.removalOf(unwanted))
 	}
-	p.replace(removal, hetzner.AddTarget{Target: want})
+}
+
+// switchAddresses moves servers between their public and private addresses, one
+// at a time. Hetzner cannot change a target in place, so each is removed and added again.
+func (p *planner) switchAddresses(wanted []hetzner.Target) {
+	// Working targets go first. If a broken one went first, it would look as if the new address did not work.
+	works := func(want hetzner.Target) bool { return len(p.portsServedBy(withOtherAddress(want))) > 0 }
+	broken := slices.DeleteFunc(slices.Clone(wanted), works)
+	waits := false
+	for _, want := range append(slices.DeleteFunc(wanted, func(t hetzner.Target) bool { return !works(t) }), broken...) {
+		old, addition := withOtherAddress(want), Step{Change: hetzner.AddTarget{Target: want}}
+		removal := p.removalOf(old)
+		removal.Undo.Target = old
+		if p.skip(p.complete(addition)) {
+			p.do(addition)
+			continue
+		}
+		if waits = waits || !p.mayTakeOut(old); waits {
+			p.wait(removal)
+			p.wait(addition)
+			continue
+		}
+		if p.have.Reach() == 1 || p.isOnlyServer(old) {
+			removal.Gap = "the only target has to be removed before it can be added with its other address"
+		}
+		p.replace(removal, addition.Change)
+	}
 }
 
 // addTarget adds a target. On a full balancer one unwanted target goes first.
@@ -62,27 +93,33 @@ func (p *planner) addTarget(want hetzner.Target) {
 		p.addOrRollBack(add)
 		return
 	}
-	// Prefer a target that is safe to remove, then the old target of the same machine.
+	// Prefer a target whose work another one does, then the old target of the same machine.
 	unwanted := slices.DeleteFunc(p.unwantedTargets(), func(t hetzner.Target) bool { return t.Selector != "" })
-	for _, canGo := range []func(hetzner.Target) bool{
-		p.safeToRemove,
+	var candidates []hetzner.Target
+	for _, qualifies := range []func(hetzner.Target) bool{
+		p.hasReplacement,
 		func(t hetzner.Target) bool { return t.Machine() == want.Machine() },
 		func(t hetzner.Target) bool { return !p.isWanted(t.Machine()) },
 	} {
-		if i := slices.IndexFunc(unwanted, canGo); i >= 0 {
-			removal := Step{Change: hetzner.RemoveTarget{Target: unwanted[i]}}
-			if unwanted[i].Machine() == want.Machine() {
-				removal.Undo.Target = unwanted[i]
-			}
-			p.replace(removal, add)
-			return
-		}
+		candidates = append(candidates, slices.DeleteFunc(slices.Clone(unwanted), func(t hetzner.Target) bool { return !qualifies(t) })...)
 	}
+	i := slices.IndexFunc(candidates, p.mayTakeOut)
+	if i < 0 {
+		if len(candidates) > 0 {
+			p.wait(Step{Change: add})
+		}
+		return
+	}
+	removal := p.removalOf(candidates[i])
+	if candidates[i].Machine() == want.Machine() {
+		removal.Undo.Target = candidates[i]
+	}
+	p.replace(removal, add)
 }
 
 // unwantedTargets returns selectors last, after the servers that they reach.
 func (p *planner) unwantedTargets() []hetzner.Target {
-	unwanted := slices.DeleteFunc(slices.Clone(p.have.Targets), func(t hetzner.Target) bool { return slices.Contains(p.want.Targets, t) })
+	unwanted := slices.DeleteFunc(slices.Clone(p.have.Targets), p.wantedTargets.Has)
 	slices.SortFunc(unwanted, hetzner.CompareTargets)
 	return unwanted
 }
@@ -91,14 +128,20 @@ func (p *planner) isWanted(machine hetzner.Target) bool {
 	return slices.ContainsFunc(p.want.Targets, func(t hetzner.Target) bool { return t.Machine() == machine })
 }
 
-// safeToRemove reports whether the work of an unwanted target is done by another target.
-func (p *planner) safeToRemove(unwanted hetzner.Target) bool {
+// replacementsOf returns the wanted targets that can do an unwanted one's work.
+// If its machine stays and is only reached in another way, that is the one replacement.
+func (p *planner) replacementsOf(unwanted hetzner.Target) []hetzner.Target {
+	sameMachine := p.isWanted(unwanted.Machine())
+	return slices.DeleteFunc(slices.Clone(p.want.Targets), func(t hetzner.Target) bool {
+		return t.Selector != "" || sameMachine && t.Machine() != unwanted.Machine()
+	})
+}
+
+// hasReplacement reports whether a replacement is on the balancer, or none is wanted.
+func (p *planner) hasReplacement(unwanted hetzner.Target) bool {
 	if unwanted.Selector != "" {
 		return !slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool { return t.Via == unwanted.Selector })
 	}
-	replacements := slices.DeleteFunc(slices.Clone(p.want.Targets), func(t hetzner.Target) bool { return t.Selector != "" })
-	if p.isWanted(unwanted.Machine()) {
-		replacements = slices.DeleteFunc(replacements, func(t hetzner.Target) bool { return t.Machine() != unwanted.Machine() })
-	}
+	replacements := p.replacementsOf(unwanted)
 	return len(replacements) == 0 || slices.ContainsFunc(replacements, p.have.Reaches)
 }

@@ -50,6 +50,10 @@ type Wanted struct {
 	Related []hetzner.Change
 	// NodeOf names the Node of each wanted machine.
 	NodeOf map[hetzner.Target]string
+	// Removals says why each live machine that is not wanted has to go.
+	Removals map[hetzner.Target]Removal
+	// ServingPorts are the ports that must keep a healthy target.
+	ServingPorts []ServingPort
 	// OnDelete is what happens to the balancer when its last Service goes.
 	OnDelete Deletion
 
@@ -97,8 +101,9 @@ func serve(s *spec.Spec, live *observe.State, nodes selection, owners targetOwne
 
 	w := &Wanted{
 		Action: Ensure, Balancer: b, PrimaryIP: place.primaryIP, Attachment: network.requested, Selector: targets.label.selector,
-		Related: joinChanges(place.changes, listeners.certificates.changes, certificates.deletions),
-		NodeOf:  fittingTargets.nodeOf, OnDelete: chooseDeletion(s, live, owners),
+		Related:  joinChanges(place.changes, listeners.certificates.changes, certificates.deletions),
+		Removals: findRemovals(owners.ours, b.Targets, nodes, targets, live),
+		NodeOf:   fittingTargets.nodeOf, OnDelete: chooseDeletion(s, live, owners),
 		Owned: record.Balancer{
 			PrimaryIP: place.address, Labels: options.ownLabels, ReverseDNS: options.ownReverseDNS,
 			ServerLabel: targets.label.key, FormerLabels: targets.label.formerKeys,
@@ -108,6 +113,7 @@ func serve(s *spec.Spec, live *observe.State, nodes selection, owners targetOwne
 			size.Findings, fittingListeners.Findings, fittingTargets.Findings, options.Findings),
 		GraceStarts: nodes.grace.with(targets.grace), RequeueAt: timing.Earliest(nodes.grace.nextEnd, targets.grace.nextEnd, certificates.requeueAt),
 	}
+	w.ServingPorts = findServingPorts(s, live, w)
 	unhealthy := findUnhealthyNodes(s, live, fittingListeners, fittingTargets)
 	w.add(unhealthy.Findings)
 	maps.Copy(w.GraceStarts, unhealthy.since)

@@ -14,28 +14,39 @@ type selection struct {
 	Findings
 	// byService is keyed by Service, and sorted by name.
 	byService map[string][]*topology.Node
-	grace     gracePeriods
-	explain   bool
+	// drained are eligible too, but are about to go. byService does not have them.
+	drained []drainedNode
+	// reasons says why Nodes that match a selector are not eligible.
+	reasons map[*topology.Node]problem.Reason
+	grace   gracePeriods
+	explain bool
 }
 
-// all returns the Nodes of every Service. A Node comes once for each Service that wants it.
+// all returns the eligible Nodes of every Service. A Node comes once for each Service that wants it.
 func (sel selection) all(s *spec.Spec) (nodes []*topology.Node) {
 	for _, service := range s.Active {
 		nodes = append(nodes, sel.byService[service.Key]...)
+	}
+	for _, d := range sel.drained {
+		nodes = append(nodes, d.node)
 	}
 	return nodes
 }
 
 func selectNodes(s *spec.Spec, live *observe.State, explain bool) selection {
-	sel := selection{byService: map[string][]*topology.Node{}, explain: explain}
+	sel := selection{byService: map[string][]*topology.Node{}, reasons: map[*topology.Node]problem.Reason{}, explain: explain}
 	for _, service := range s.Active {
 		if !service.ManagesTargets() {
 			continue
 		}
-		filter := nodeFilter{service: service, live: live, grace: &sel.grace, explain: explain}
+		filter := nodeFilter{service: service, live: live, grace: &sel.grace, reasons: sel.reasons, explain: explain}
 		nodes, skipped := filter.eligible()
 		asIntended := len(nodes) > 0
-		if !asIntended {
+		if asIntended {
+			var drained []drainedNode
+			nodes, drained = splitDrained(service, nodes, live)
+			sel.drained = append(sel.drained, drained...)
+		} else {
 			nodes = filter.lastTargets(skipped, len(s.Active) == 1)
 			asIntended = skipped.has(problem.NodeWithoutPods) && len(live.Balancer.Targets) > 0
 		}
@@ -50,6 +61,7 @@ type nodeFilter struct {
 	service *spec.Service
 	live    *observe.State
 	grace   *gracePeriods
+	reasons map[*topology.Node]problem.Reason
 	explain bool
 }
 
@@ -94,10 +106,13 @@ func (f nodeFilter) lastTargets(skipped *skippedNodes, alone bool) (kept []*topo
 func (f nodeFilter) filterNodes(nodes []*topology.Node) ([]*topology.Node, *skippedNodes) {
 	kept, skipped := make([]*topology.Node, 0, len(nodes)), newSkippedNodes(f.service, f.explain)
 	for _, node := range nodes {
-		if reason := f.reasonToSkip(node); reason == "" {
+		reason := f.reasonToSkip(node)
+		if reason == "" {
 			kept = append(kept, node)
-		} else {
-			skipped.add(cause{reason: reason}, node)
+			continue
+		}
+		if skipped.add(cause{reason: reason}, node); reason != problem.NodeNotSelected {
+			f.reasons[node] = reason
 		}
 	}
 	return kept, skipped
@@ -113,15 +128,18 @@ func (f nodeFilter) reasonToSkip(node *topology.Node) problem.Reason {
 	excluded := node.Excluded && !s.AllowExcludedNodes.Value && (!s.AllowExcludedNodes.Invalid || !live.IsTarget(node))
 	switch {
 	case excluded || node.Leaving:
-		if pods.Serving && live.IsTarget(node) && f.grace.within(key+" leaving "+string(node.UID), timing.LeavingNodeGrace, live) {
+		// With draining, the plan keeps the target until another one is healthy.
+		waitsForPods := pods.Serving && drainPolicy(f.service, node, live) == config.DrainOff
+		if waitsForPods && live.IsTarget(node) && f.grace.within(key+" leaving "+string(node.UID), timing.LeavingNodeGrace, live) {
 			return ""
 		}
 		if excluded {
 			return problem.NodeExcluded
 		}
 		return problem.NodeLeaving
-	case s.Targets.Value == config.TargetEndpoints && !pods.Present:
-		if !live.IsTarget(node) || !f.grace.within(key+" podless "+string(node.UID), live.Timings.TargetGrace, live) {
+	case s.Targets.Value == config.TargetEndpoints && !pods.Ready():
+		// A Node is added for a ready pod, and then stays for any pod. So a crash loop changes nothing.
+		if !live.IsTarget(node) || !pods.Present && !f.grace.within(key+" podless "+string(node.UID), live.Timings.TargetGrace, live) {
 			return problem.NodeWithoutPods
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
 // candidate is a Node that can be a target.
@@ -33,12 +34,16 @@ const (
 type ranking struct {
 	active []*spec.Service
 	live   *observe.State
+	nodes  selection
 	via    route
 
 	// covered holds the machines that need no further target.
 	covered    sets.Set[hetzner.Target]
 	candidates [rankCount][]candidate
-	anyUsable  bool
+	// added holds the Nodes that get traffic, through our target or a foreign one.
+	added       sets.Set[*topology.Node]
+	skipReasons map[*topology.Node]problem.Reason
+	anyUsable   bool
 }
 
 // addNodes ranks one Service's Nodes. Once there are more candidates than any
@@ -60,6 +65,20 @@ func (r *ranking) addNodes(nodes []*topology.Node, skipped *skippedNodes) (notCo
 	return append(notConsidered, nodes)
 }
 
+// addDrained comes after addNodes. A Node that another Service on the balancer wants is not drained.
+func (r *ranking) addDrained(drained []drainedNode, skipped map[*spec.Service]*skippedNodes) {
+	unwanted := slices.DeleteFunc(slices.Clone(drained), func(d drainedNode) bool { return r.added.Has(d.node) })
+	kept := limitDrains(unwanted, len(r.added), r.live)
+	for _, d := range drained {
+		if kept.Has(d.node) || r.added.Has(d.node) {
+			r.addNode(d.node, skipped[d.service])
+		} else {
+			skipped[d.service].add(cause{reason: d.reason}, d.node)
+			r.skipReasons[d.node] = d.reason
+		}
+	}
+}
+
 func (r *ranking) addNode(node *topology.Node, skipped *skippedNodes) {
 	target, why := targetFor(node, r.via, r.live)
 	if why.reason != "" {
@@ -68,6 +87,10 @@ func (r *ranking) addNode(node *topology.Node, skipped *skippedNodes) {
 	if target == (hetzner.Target{}) {
 		return
 	}
+	if isHeldBack(node, target, skipped.service, r.nodes.byService[skipped.service.Key], r.live) {
+		return
+	}
+	r.added.Insert(node)
 	if r.anyUsable = true; skipped.explain {
 		skipped.addVerdict(Verdict{Node: node.Name, Target: target.String(), Reason: why.reason, Message: why.what, Remedy: why.remedy})
 	}

@@ -104,7 +104,15 @@ func (s *skippedNodes) describe(why cause, names []string) (what, remedy string)
 		selector, _ := s.service.Stated.Find(annotation.NodeSelector)
 		return "no match for the selector " + config.Quote(selector.Text), "label the Nodes to match, or correct " + selector.Name
 	case problem.NodeWithoutPods:
-		return "no pod of the Service runs there", "start a pod there, or set " + annotation.Targets.Name() + " to nodes"
+		return "no pod of the Service is ready there", "start a pod there, or set " + annotation.Targets.Name() + " to nodes"
+	case problem.NodeCordoned:
+		what = "cordoned, and no pod of the Service is ready there"
+		if s.service.Settings.Drain.Value == config.DrainCordon {
+			what = "cordoned"
+		}
+		return what, "to get it back, run: kubectl uncordon " + strings.Join(names, " ")
+	case problem.NodeDraining:
+		return "all pods of the Service there are terminating", "nothing to do: this ends when they are gone"
 	case problem.NodeExcluded:
 		return "labelled " + corev1.LabelNodeExcludeBalancers, fmt.Sprintf("run: kubectl label node %s %s- ; or set %s to true",
 			strings.Join(names, " "), corev1.LabelNodeExcludeBalancers, annotation.AllowExcludedNodes.Name())

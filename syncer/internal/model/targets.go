@@ -24,8 +24,10 @@ type targets struct {
 	notConsidered map[string][][]*topology.Node
 	// fallback replaces the candidates when no selected Node can be a target.
 	fallback []hetzner.Target
-	label    serverLabel
-	grace    gracePeriods
+	// skipReasons says why eligible Nodes are not candidates.
+	skipReasons map[*topology.Node]problem.Reason
+	label       serverLabel
+	grace       gracePeriods
 }
 
 // count returns how many machines the balancer would have without a limit.
@@ -45,15 +47,20 @@ func chooseTargets(s *spec.Spec, live *observe.State, nodes selection, owners ta
 	}
 	t.label = chooseServerLabel(s, live, network.privateTargets)
 	r := &ranking{
-		active: s.Active, live: live, covered: coveredByForeignTargets(owners.foreign, live),
+		active: s.Active, live: live, nodes: nodes, skipReasons: map[*topology.Node]problem.Reason{}, added: sets.New[*topology.Node](), covered: coveredByForeignTargets(owners.foreign, live),
 		via: route{zone: place.networkZone(), networkID: network.attachment.Network, public: network.public, private: network.privateTargets, label: t.label.selector.Selector},
 	}
+	skipped := map[*spec.Service]*skippedNodes{}
 	for _, service := range s.Active {
-		skipped := newSkippedNodes(service, nodes.explain)
-		t.notConsidered[service.Key] = r.addNodes(nodes.byService[service.Key], skipped)
-		t.add(skipped.findings(r.anyUsable))
+		skipped[service] = newSkippedNodes(service, nodes.explain)
+		t.notConsidered[service.Key] = r.addNodes(nodes.byService[service.Key], skipped[service])
 	}
-	if t.candidates = r.candidates; !r.anyUsable {
+	r.addDrained(nodes.drained, skipped)
+	for _, service := range s.Active {
+		t.add(skipped[service].findings(r.anyUsable))
+	}
+	t.Problems = append(t.Problems, flappingProblems(live)...)
+	if t.candidates, t.skipReasons = r.candidates, r.skipReasons; !r.anyUsable {
 		t.fallback = fallbackTargets(owners.ours, live, &t.grace)
 	}
 	return t

@@ -44,6 +44,10 @@ type History struct {
 	GraceStarts map[string]time.Time
 	// Unrecorded are our targets according to a record that could not be written.
 	Unrecorded []hetzner.Target
+	// HeldBack holds the machines that flap, and when each may be added again.
+	HeldBack map[hetzner.Target]time.Time
+	// PodStops is the field of the same name in the last State.
+	PodStops map[string]PodStops
 }
 
 // State is what exists for one group of Services. Later stages do not modify it.
@@ -64,6 +68,8 @@ type State struct {
 	Catalog *Catalog
 	// EndpointsWithoutNode is the input of the same name.
 	EndpointsWithoutNode sets.Set[string]
+	// PodStops is keyed by Service.
+	PodStops map[string]PodStops
 
 	Config  *config.Config
 	Timings timing.Timings
@@ -96,6 +102,7 @@ func Build(in Input) *State {
 		s.byMachine[target.Machine()] = target
 		s.hasIPTargets = s.hasIPTargets || target.IP != ""
 	}
+	s.PodStops = findPodStops(s)
 	s.Phase, s.Problems = findPhase(in, s.Record, s.Catalog)
 	return s
 }

@@ -45,6 +45,23 @@ func (s *State) TargetOf(node *topology.Node) (hetzner.Target, bool) {
 	return hetzner.Target{}, false
 }
 
+// NodeOf returns the Node of a live target, or nil if there is none.
+func (s *State) NodeOf(target hetzner.Target) *topology.Node {
+	if nodes := s.Nodes.OnServer(target.Server); target.Server != 0 && len(nodes) > 0 {
+		return nodes[0]
+	}
+	candidates := s.Nodes.OnServer(0)
+	if target.IP != "" {
+		candidates = s.Nodes.All
+	}
+	for _, node := range candidates {
+		if own, ok := s.TargetOf(node); ok && own.Machine() == target.Machine() {
+			return node
+		}
+	}
+	return nil
+}
+
 // UsesPrivateTargets reports whether most live targets are reached through the
 // network. known is false if there are none to tell by.
 func (s *State) UsesPrivateTargets() (private, known bool) {

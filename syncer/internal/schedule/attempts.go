@@ -59,7 +59,7 @@ func (a Attempt) After(r Result, timings timing.Timings) Attempt {
 	}
 	if r.Err != nil {
 		a.failures++
-		a.retryAt = r.At.Add(a.failureBackoff(timings).After(a.failures))
+		a.retryAt = r.At.Add(a.failureBackoff(r.Step, timings).After(a.failures))
 		return a
 	}
 	if a.generation != r.Generation {
@@ -75,8 +75,10 @@ func (a Attempt) After(r Result, timings timing.Timings) Attempt {
 	return a
 }
 
-func (a Attempt) failureBackoff(timings timing.Timings) queue.Backoff {
+func (a Attempt) failureBackoff(step diff.Step, timings timing.Timings) queue.Backoff {
 	switch {
+	case step.RollsBack:
+		return timing.RollbackBackoff
 	case hetzner.KindOf(a.Err) != hetzner.Refused:
 		return timings.TransientBackoff
 	case a.causesGap:

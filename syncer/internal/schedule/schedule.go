@@ -25,6 +25,8 @@ type Input struct {
 
 	Attempts Attempts
 	Holds    Holds
+	// HealthWait is the field of the same name in the last Work.
+	HealthWait HealthWait
 	// LeaderSince is when this replica began to work, or zero in a run that writes nothing.
 	LeaderSince time.Time
 }
@@ -40,6 +42,8 @@ type Work struct {
 
 	// ReadAfter is set if the work is valid only with a read of the balancer after that time.
 	ReadAfter time.Time
+	// HealthWait says for how long the plan has been waiting for health checks.
+	HealthWait HealthWait
 	// RequeueAt is when there may be more work without any event, or zero.
 	RequeueAt time.Time
 }
@@ -47,7 +51,10 @@ type Work struct {
 // Build returns the work that may be done now.
 func Build(in Input) Work {
 	now := in.Live.Now
-	work := Work{RequeueAt: timing.Earliest(in.Live.Catalog.RequeueAt(), in.Wanted.RequeueAt, in.nextRetry(), in.deletionOverdueAt(), in.editsResumeAt())}
+	work := Work{RequeueAt: timing.Earliest(in.Live.Catalog.RequeueAt(), in.Wanted.RequeueAt, in.nextRetry(), in.deletionOverdueAt(), in.editsResumeAt()), HealthWait: in.healthWait()}
+	for _, until := range in.Live.History.HeldBack {
+		work = work.until(until)
+	}
 	switch trustedFrom := in.LeaderSince.Add(hetzner.ReadLag); {
 	case in.Live.Phase == observe.Refused:
 		work.Finalize = in.leaving()
@@ -66,6 +73,9 @@ func Build(in Input) Work {
 		work = in.withFirstStep(work)
 	} else if in.isCleanedUp() {
 		work.Finalize = in.leaving()
+	}
+	if len(work.Start) == 0 { // otherwise the end of the step queues the key again
+		work = in.withHealthPoll(work)
 	}
 	if !in.Holds.Unrecorded && (in.Wanted.Action != model.None || len(in.Plan.Steps) > 0) {
 		work.Records = in.recordsBefore(work)

@@ -21,6 +21,9 @@ func ValueOrLive[T any](setting config.Setting[T], live T, hasLive bool) T {
 // certificates. live is the zero Listener if the port has none yet.
 func (p Port) Listener(service *corev1.Service, live hetzner.Listener) hetzner.Listener {
 	s, exists, wasHTTP := p.Settings, live.Port != 0, live.HTTP.CookieName != ""
+	if p.QuickChecks {
+		s = withQuickChecks(s)
+	}
 	l := hetzner.Listener{
 		Port:        int(p.Port),
 		Destination: p.Destination(live),
@@ -38,9 +41,9 @@ func (p Port) Listener(service *corev1.Service, live hetzner.Listener) hetzner.L
 	l.Check.Interval = ValueOrLive(s.CheckInterval, live.Check.Interval, exists)
 	l.Check.Timeout = ValueOrLive(s.CheckTimeout, live.Check.Timeout, exists)
 	l.Check.Retries = ValueOrLive(s.CheckRetries, live.Check.Retries, exists)
-	// Hetzner refuses a timeout above the interval, and perhaps one equal to it.
-	accepted := l.Check.Interval == live.Check.Interval && l.Check.Timeout == live.Check.Timeout
-	if !accepted && l.Check.Timeout >= l.Check.Interval {
+	// Hetzner refuses a timeout above the interval. One that equals it is sent only if somebody asked for it.
+	asked := s.CheckTimeout.Given() || l.Check.Interval == live.Check.Interval && l.Check.Timeout == live.Check.Timeout
+	if l.Check.Timeout > l.Check.Interval || l.Check.Timeout == l.Check.Interval && !asked {
 		l.Check.Timeout = l.Check.Interval - 1
 	}
 	return l.Normal()

@@ -20,7 +20,7 @@ func merge(live *observe.State, annotations []config.Layer, inherited []map[stri
 		service.Settings, mistakes = defaultsFor(service, 0, live.Config).With(service.Stated, config.Annotation)
 		s.Problems.Add(m.Key, asProblems(problem.InvalidAnnotation, mistakes)...)
 		if s.Services = append(s.Services, service); m.Role == ownership.Active {
-			service.Ports = mergePorts(service, live.Config)
+			service.Ports = mergePorts(service, live)
 			s.Active = append(s.Active, service)
 		}
 	}
@@ -35,9 +35,9 @@ func merge(live *observe.State, annotations []config.Layer, inherited []map[stri
 	return s
 }
 
-func mergePorts(service *Service, c *config.Config) (ports []Port) {
+func mergePorts(service *Service, live *observe.State) (ports []Port) {
 	for _, servicePort := range service.Service.Spec.Ports {
-		port := Port{ServicePort: servicePort}
+		port := Port{ServicePort: servicePort, QuickChecks: usesQuickChecks(service.Member, servicePort, live)}
 		port.stated = slices.DeleteFunc(slices.Clone(service.Stated), func(e config.Entry) bool { return e.Key.Scope() != config.ListenerScope })
 		for _, entry := range service.Settings.Ports.Value {
 			if entry.Matches(port.Port, port.Name) {
@@ -46,7 +46,7 @@ func mergePorts(service *Service, c *config.Config) (ports []Port) {
 			}
 		}
 		var mistakes []config.Mistake
-		port.Settings, mistakes = defaultsFor(service, port.Port, c).With(port.stated, config.Annotation)
+		port.Settings, mistakes = defaultsFor(service, port.Port, live.Config).With(port.stated, config.Annotation)
 		port.Problems = append(port.Problems, asProblems(problem.InvalidAnnotation, mistakes)...)
 		ports = append(ports, port)
 	}

@@ -45,6 +45,8 @@ type Service struct {
 type Port struct {
 	corev1.ServicePort
 	Settings config.Settings
+	// QuickChecks means that the health check has the defaults of policy Local.
+	QuickChecks bool
 	// Problems are those of the port's entry in the annotation "ports".
 	Problems []problem.Problem
 

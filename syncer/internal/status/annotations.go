@@ -37,7 +37,7 @@ var annotationEffects = map[config.Key]func(outcome) noEffect{
 	annotation.Targets:               always,
 	annotation.NodeSelector:          needsServiceTargets,
 	annotation.AllowExcludedNodes:    needsServiceTargets,
-	"drain":                          needsServiceTargets,
+	annotation.Drain:                 needsServiceTargets,
 	annotation.IgnoreSourceRanges:    always,
 	annotation.Hostname:              always,
 	annotation.IPv6Disabled:          always,

@@ -27,7 +27,8 @@ type Input struct {
 	Wanted *model.Wanted
 	Plan   diff.Plan
 
-	Attempts schedule.Attempts
+	Attempts   schedule.Attempts
+	HealthWait schedule.HealthWait
 	// StoresRecords means that the records are stored before the status is written.
 	StoresRecords bool
 }
@@ -47,6 +48,9 @@ type Service struct {
 func Build(in Input) []Service {
 	found := slices.Concat(in.Live.Problems, in.Spec.Problems, in.Wanted.Problems, in.Spec.PauseProblems)
 	ofSteps := stepProblems(in)
+	if in.HealthWait.Overdue {
+		ofSteps = append(ofSteps, keptTargets(in.Plan, in.Wanted))
+	}
 	all := make([]Service, len(in.Spec.Services))
 	for i, service := range in.Spec.Services {
 		s := Service{Problems: found.For(service.Key), OnDelete: describeDeletion(service, in)}
@@ -56,6 +60,7 @@ func Build(in Input) []Service {
 			s.Problems = append(s.Problems, *in.Live.Group.Refusal)
 		case in.Live.Phase.Managed():
 			s = s.withBalancer(service, in)
+			s.Problems = append(s.Problems, rolloutAdvice(service, in.Live, in.Wanted)...)
 		}
 		s.Problems = problems.Cap(append(s.Problems, ofSteps...))
 		all[i] = s

@@ -34,7 +34,24 @@ const (
 	// MinPoll is the least time between two reads for a balancer or certificate that Hetzner is still creating.
 	MinPoll = 2 * time.Second
 
-	// LeavingNodeGrace is how long a Node that is marked to leave stays a target for its pods.
+	// MinHealthPoll is the least time between two reads for a target's health. It is half of the shortest check interval.
+	MinHealthPoll = 1500 * time.Millisecond
+	// HealthWaitMargin is added to the time that a new target needs for its checks, before the wait is reported.
+	// It covers a pod that starts slowly and an action that takes long.
+	HealthWaitMargin = 30 * time.Second
+	// PreStop is how long a pod must keep serving after it is told to stop. In this time a new target passes
+	// its checks (6 s), we read that (2 s), and Hetzner removes the old target (1 to 7 s).
+	PreStop = 15 * time.Second
+	// EarlyStop is the time below which a pod has stopped too early. It is under PreStop, because we see the start of a termination late.
+	EarlyStop = 10 * time.Second
+	// SlowCheck is the longest interval times retries with which a new target is healthy well before PreStop ends.
+	SlowCheck = 10 * time.Second
+	// FlapHalfLife is how fast a target's past removals lose weight. It is long enough to catch a Node that flaps once a minute.
+	FlapHalfLife = 5 * time.Minute
+	// MinFlapDelay and MaxFlapDelay bound how long a flapping target waits before it is added back.
+	MinFlapDelay, MaxFlapDelay = 15 * time.Second, 10 * time.Minute
+
+	// LeavingNodeGrace is how long a Node that is marked to leave stays a target for its pods, if draining is off.
 	// It is the time that the cluster autoscaler gives pods to stop.
 	LeavingNodeGrace = 10 * time.Minute
 	// UnhealthyGrace is how long a Node may fail a check that others pass before it is reported.
@@ -48,6 +65,8 @@ const (
 var (
 	// ReconcileBackoff starts low because most failures are conflicts, which the next try resolves.
 	ReconcileBackoff = queue.Backoff{Base: 200 * time.Millisecond, Max: time.Minute}
+	// RollbackBackoff is for putting back a part that was removed. It stays short, because traffic is waiting.
+	RollbackBackoff = queue.Backoff{Base: 500 * time.Millisecond, Max: 10 * time.Second}
 	// StartupBackoff is for the requests without which the daemon cannot start.
 	StartupBackoff = queue.Backoff{Base: 500 * time.Millisecond, Max: 15 * time.Second}
 )

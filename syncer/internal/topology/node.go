@@ -26,7 +26,7 @@ const (
 type Node struct {
 	Traits
 	Labels labels.Set
-	// Seen is when the daemon first saw the Node with these Traits.
+	// Seen is when the daemon first saw the Node on this machine.
 	Seen time.Time
 }
 
@@ -47,6 +47,13 @@ type Traits struct {
 	// Leaving means that the Node is being deleted, or that the autoscaler is about to delete it.
 	Leaving       bool
 	Uninitialized bool
+	Cordoned      bool
+}
+
+// SameMachine reports whether two versions of a Node have the same identity and addresses.
+func SameMachine(a, b Traits) bool {
+	b.Excluded, b.Leaving, b.Cordoned = a.Excluded, a.Leaving, a.Cordoned
+	return a == b
 }
 
 // NewNode returns nil for nil.
@@ -54,7 +61,7 @@ func NewNode(node *corev1.Node) *Node {
 	if node == nil {
 		return nil
 	}
-	n := &Node{Labels: node.Labels, Traits: Traits{Name: node.Name, UID: node.UID, Leaving: node.DeletionTimestamp != nil}}
+	n := &Node{Labels: node.Labels, Traits: Traits{Name: node.Name, UID: node.UID, Leaving: node.DeletionTimestamp != nil, Cordoned: node.Spec.Unschedulable}}
 	n.Server, n.Dedicated = parseProviderID(node.Spec.ProviderID)
 	if region := node.Labels[corev1.LabelTopologyRegion]; hetzner.ZoneOf(region) != "" {
 		n.Location = region

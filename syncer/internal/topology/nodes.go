@@ -18,6 +18,7 @@ type Nodes struct {
 	byServer map[int64][]*Node
 	// A Node is marked if it is excluded or leaving.
 	marked, unmarked []*Node
+	cordoned         []*Node
 
 	mu      sync.Mutex
 	byLabel map[string]map[string][]*Node // built for a label key when a selector first uses it
@@ -32,6 +33,9 @@ func NewNodes(all []*Node) *Nodes {
 	n := &Nodes{All: all, byServer: make(map[int64][]*Node, len(all)), byLabel: map[string]map[string][]*Node{}}
 	for _, node := range all {
 		n.byServer[node.Server] = append(n.byServer[node.Server], node)
+		if node.Cordoned {
+			n.cordoned = append(n.cordoned, node)
+		}
 		if node.Excluded || node.Leaving {
 			n.marked = append(n.marked, node)
 		} else {
@@ -43,6 +47,9 @@ func NewNodes(all []*Node) *Nodes {
 
 // Marked returns the Nodes that are excluded or leaving.
 func (n *Nodes) Marked() []*Node { return n.marked }
+
+// Cordoned returns the Nodes that are unschedulable.
+func (n *Nodes) Cordoned() []*Node { return n.cordoned }
 
 // UnmarkedAnd returns the Nodes that are not marked, and the given ones, sorted.
 func (n *Nodes) UnmarkedAnd(marked []*Node) []*Node {

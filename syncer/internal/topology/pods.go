@@ -15,7 +15,14 @@ type Presence struct {
 	// serves. A pod that keeps crashing stays present.
 	Present bool
 	Serving bool
+	// Stopping means that the only pods that serve are terminating.
+	Stopping bool
+	// Terminating means that the Node has pods, and all are terminating.
+	Terminating bool
 }
+
+// Ready reports whether a pod on the Node serves and is not terminating.
+func (p Presence) Ready() bool { return p.Serving && !p.Stopping }
 
 // NewPods skips slices that are nil.
 func NewPods(all ...*discoveryv1.EndpointSlice) Pods {
@@ -25,12 +32,22 @@ func NewPods(all ...*discoveryv1.EndpointSlice) Pods {
 			continue
 		}
 		for _, endpoint := range slice.Endpoints {
-			c := endpoint.Conditions
-			serving := *cmp.Or(c.Serving, c.Ready, new(true))
-			if endpoint.NodeName != nil && (serving || c.Terminating == nil || !*c.Terminating) {
-				pods[*endpoint.NodeName] = Presence{Present: true, Serving: serving || pods[*endpoint.NodeName].Serving}
+			if endpoint.NodeName != nil {
+				earlier, hasOthers := pods[*endpoint.NodeName]
+				pods[*endpoint.NodeName] = earlier.with(endpoint.Conditions, hasOthers)
 			}
 		}
 	}
 	return pods
+}
+
+func (p Presence) with(c discoveryv1.EndpointConditions, hasOthers bool) Presence {
+	terminating := c.Terminating != nil && *c.Terminating
+	// With publishNotReadyAddresses an endpoint is ready without serving, and kube-proxy sends traffic to it.
+	serving := *cmp.Or(c.Serving, c.Ready, new(true)) || !terminating && c.Ready != nil && *c.Ready
+	ready := p.Ready() || serving && !terminating
+	return Presence{
+		Present: p.Present || serving || !terminating, Serving: p.Serving || serving,
+		Stopping: (p.Serving || serving) && !ready, Terminating: terminating && (p.Terminating || !hasOthers),
+	}
 }

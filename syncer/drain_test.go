@@ -1,0 +1,250 @@
+package syncer_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
+)
+
+func cordon(node *corev1.Node)   { node.Spec.Unschedulable = true }
+func uncordon(node *corev1.Node) { node.Spec.Unschedulable = false }
+
+func TestRollingUpdateDrainsANodeAndPutsItBack(t *testing.T) {
+	for _, mode := range []string{"server", "label"} {
+		t.Run(mode, func(t *testing.T) {
+			simulateWith(t, slow, func(w *World) {
+				ids := w.AddNodes("node", 3)
+				c, d := startChecks(w, 0), w.Start(noAudits)
+				c.breaksServers(ids[1:]...)
+				w.SetPods("web", "node-1")
+				w.AddService("web", Local, Set("target-mode="+mode))
+				w.AwaitReady("web")
+				fewest, before := c.watch(), len(w.Cloud.Requests())
+
+				w.SetPods("web", "node-1:draining", "node-2")
+				w.Wait(6 * time.Second)
+				w.Expect(len(w.Reached("web")) == 3, "the only healthy target was removed")
+				c.breaksServers(ids[2])
+				w.Wait(4 * time.Second)
+				w.Expect(slices.Equal(w.Reached("web"), ids[1:]), "targets: %v", w.Reached("web"))
+				d.Await("remove target", `"node":"node-1"`, `"reason":"NodeDraining"`, `"trigger":"endpoints"`)
+
+				w.Wait(5 * time.Second)
+				w.SetPods("web", "node-2")
+				w.AwaitTargets("web", ids...)
+				w.Wait(time.Minute)
+				w.Expect(len(w.Writes(before)) == 2 && countReads(w, before) <= 10, "requests: %v", w.Cloud.Requests()[before:])
+				w.Expect(fewest() == 1 && len(d.Warnings())+len(d.Lines("PodsStopEarly"))+len(d.Lines("SlowHealthCheck")) == 0, "fewest %d, log %v", fewest(), d.Lines())
+			})
+		})
+	}
+}
+
+func TestCordonFollowsTheDrainPolicy(t *testing.T) {
+	simulate(t, func(w *World) {
+		ids := w.AddNodes("node", 4)
+		d := w.Start("LBSYNC_DRAIN=Off")
+		for _, policy := range []string{"auto", "cordon", ""} {
+			w.SetPods("web"+policy, "node-1", "node-3")
+			w.AddService("web"+policy, Set("drain="+policy))
+			w.AwaitReady("web" + policy)
+		}
+		w.EditNode("node-1", cordon)
+		w.EditNode("node-2", cordon)
+		w.AwaitTargets("webauto", ids[0], ids[2], ids[3])
+		w.AwaitTargets("webcordon", ids[2:]...)
+		w.SetPods("webauto", "node-1:draining", "node-3")
+		w.AwaitTargets("webauto", ids[2:]...)
+		plan, err := w.Run(nil, "plan", w.Key("webauto"))
+		w.Must(err)
+		w.Expect(ContainsAll(plan, "NodeCordoned: cordoned, and no pod", "kubectl uncordon node-1 node-2"), "plan:\n%s", plan)
+
+		// A new leader comes to the same result.
+		d.Kill()
+		d = w.Start("LBSYNC_DRAIN=off")
+		d.Quiet()
+		w.AwaitTargets("web", ids...)
+		w.EditNode("node-2", uncordon)
+		w.AwaitTargets("webauto", ids[1:]...)
+		w.Expect(len(d.Warnings()) == 0, "warnings: %v", d.Warnings())
+	})
+}
+
+func TestCordonsTakeOutAtMostHalfOfTheTargets(t *testing.T) {
+	simulate(t, func(w *World) {
+		ids := w.AddNodes("node", 5)
+		d := w.Start()
+		w.SetPods("web", "node-5")
+		w.AddService("web")
+		w.AwaitReady("web")
+		fewest := w.Fewest("web")
+		for i := range 5 {
+			w.EditNode(fmt.Sprint("node-", i+1), cordon)
+		}
+		w.AwaitTargets("web", ids[2:]...)
+		// The Node that is really being drained takes the place of one that is only cordoned.
+		w.SetPods("web", "node-5:draining")
+		w.AwaitTargets("web", ids[1:4]...)
+		w.SetPods("web")
+		d.Quiet()
+		w.Expect(fewest() == 3, "fewest targets: %d", fewest())
+	})
+}
+
+func TestLeavingNodeGoesWhenAnotherTargetCanServe(t *testing.T) {
+	for name, mark := range map[string]func(*corev1.Node){"tainted": Taint("ToBeDeletedByClusterAutoscaler"), "excluded": Label(exclude, "")} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *World) {
+				ids := w.AddNodes("node", 2)
+				w.Start()
+				w.SetPods("web", "node-1")
+				w.AddService("web", Local)
+				w.AwaitReady("web")
+				w.EditNode("node-1", mark)
+				w.AwaitEvent("web", "TargetKept", "no other target has a ready pod")
+				w.Wait(time.Hour)
+				w.Expect(len(w.Reached("web")) == 2, "the Node with the only pod was removed")
+				w.SetPods("web", "node-1", "node-2")
+				w.Wait(time.Second)
+				w.Expect(slices.Equal(w.Reached("web"), ids[1:]), "targets: %v", w.Reached("web"))
+			})
+		})
+	}
+}
+
+func TestSharedBalancerDrainsANodeOnlyWhenNoServiceNeedsIt(t *testing.T) {
+	simulate(t, func(w *World) {
+		ids := w.AddNodes("node", 3)
+		d := w.Start()
+		w.SetPods("web", "node-2")
+		w.SetPods("db", "node-1")
+		w.AddService("web", Local, Set("name=shared"))
+		w.AddService("db", Local, Ports(5432), Set("name=shared"))
+		w.AwaitReady("db")
+		w.EditNode("node-1", cordon)
+		d.Settled()
+		w.SetPods("db", "node-1:draining", "node-3:starting")
+		d.Quiet()
+		w.Expect(len(w.Reached("shared")) == 3, "the database lost its only Node")
+		w.SetPods("db", "node-1:draining", "node-3")
+		w.AwaitTargets("shared", ids[1:]...)
+	})
+}
+
+func TestOnlyNodeIsNeverDrained(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNode("node", cordon)
+		d := w.Start()
+		w.SetPods("web", "node:draining")
+		w.AddService("web", Local, Set("drain=cordon"))
+		w.AwaitReady("web")
+		d.Quiet()
+		w.Expect(len(w.Reached("web")) == 1 && len(d.Warnings()) == 0, "warnings: %v", d.Warnings())
+	})
+}
+
+func TestQuickChecksAreForNewListenersUnderLocal(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNode("node")
+		d := w.Start()
+		expect := func(service string, port int, want string) {
+			w.Helper()
+			w.AwaitBalancer(service, "to have the check "+want, func(b *cloud.Balancer) bool {
+				l := b.Service(port)
+				return l != nil && fmt.Sprint(l.HealthCheck.Interval, l.HealthCheck.Timeout, l.HealthCheck.Retries) == want
+			})
+		}
+		for service, c := range map[string][]string{
+			"local": {"3 2 2"}, "proxy": {"3 2 2", "uses-proxyprotocol=true"}, "stated": {"3 2 4", "health-check-retries=4"},
+			"timeout": {"15 8 2", "health-check-timeout=8"}, "equal": {"3 3 2", "health-check-interval=3s", "health-check-timeout=3s"},
+		} {
+			w.AddService(service, Local, Set(c[1:]...))
+			expect(service, 80, c[0])
+		}
+		w.AddService("web")
+		w.AwaitReady("web")
+		w.EditService("web", Local, Ports(80, 443))
+		expect("web", 443, "3 2 2")
+		notice := d.Await(w.Key("web"), "SlowHealthCheck", "port 80")
+		w.Expect(ContainsAll(notice.Remedy, `health-check-interval: "3"`, `health-check-retries: "2"`), "remedy: %s", notice.Remedy)
+
+		d.Stop()
+		d = w.Start()
+		d.Quiet()
+		expect("web", 80, "15 10 3")
+		w.EditService("local", func(s *corev1.Service) {
+			s.Spec.ExternalTrafficPolicy, s.Spec.HealthCheckNodePort = corev1.ServiceExternalTrafficPolicyCluster, 0
+		})
+		expect("local", 80, "15 10 3")
+		noRefusals(w)
+	})
+}
+
+func TestPodsThatStopEarlyGetOneNotice(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNodes("node", 3)
+		d := w.Start()
+		w.SetPods("web", "node-1")
+		w.AddService("web", Local)
+		w.AwaitReady("web")
+		for _, pods := range [][]string{{"node-1:starting"}, {"node-1"}, {}, {"node-1"}} {
+			w.SetPods("web", pods...)
+			w.Wait(time.Second)
+		}
+		w.Expect(len(d.Lines("PodsStopEarly")) == 0, "a crash or a scale to zero is no early stop")
+		for _, node := range []string{"node-2", "node-3"} {
+			w.SetPods("web", node)
+			w.Wait(time.Minute)
+		}
+		w.Expect(len(d.Lines("PodsStopEarly", "preStop: {sleep: {seconds: 15}}")) == 1 && len(d.Warnings()) == 0, "log: %v", d.Lines())
+	})
+}
+
+func TestFlappingNodeIsRemovedAtOnceAndAddedBackSlowly(t *testing.T) {
+	simulateWith(t, cloud.Options{Latency: 20 * time.Millisecond, ActionTime: 200 * time.Millisecond}, func(w *World) {
+		ids := w.AddNodes("node", 3)
+		d := w.Start()
+		for i := range 20 {
+			w.AddService(fmt.Sprint("web-", i))
+		}
+		w.Wait(30 * time.Second)
+		before := len(w.Cloud.Requests())
+		for range 5 {
+			w.EditNode("node-3", Label(exclude, ""))
+			w.Wait(2 * time.Second)
+			w.Expect(len(w.Reached("web-7")) == 2, "the removal was delayed")
+			w.EditNode("node-3", Unlabel(exclude))
+			w.Wait(2 * time.Second)
+		}
+		w.Expect(len(w.Cloud.Requests())-before <= 130, "%d requests", len(w.Cloud.Requests())-before)
+		d.Await(`"level":"warn"`, "NodeFlapping", `"node":"node-3"`)
+		w.AwaitTargets("web-7", ids...)
+		w.AwaitReady("web-7")
+	})
+}
+
+func TestPodsThatKeepMovingAreDampedButNeverLeftWithoutATarget(t *testing.T) {
+	simulate(t, func(w *World) {
+		ids := w.AddNodes("node", 2)
+		w.Start()
+		w.SetPods("web", "node-1")
+		w.AddService("web", Local)
+		w.AwaitReady("web")
+		for range 60 {
+			w.SetPods("web", "node-1", "node-2:draining")
+			w.Wait(5 * time.Second)
+			w.SetPods("web", "node-1", "node-2")
+			w.Wait(5 * time.Second)
+		}
+		w.Expect(len(w.Writes(0)) <= 45 && len(w.Reached("web")) == 1, "%d writes, targets %v", len(w.Writes(0)), w.Reached("web"))
+		w.SetPods("web", "node-1:draining", "node-2")
+		w.Wait(3 * time.Second)
+		w.Expect(slices.Contains(w.Reached("web"), ids[1]), "the Node with the only ready pod is held back")
+	})
+}

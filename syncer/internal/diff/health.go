@@ -1,0 +1,153 @@
+package diff
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+)
+
+// This file has the rules of make before break: when the health of the other
+// targets allows a working one to be removed.
+
+// checkedPorts returns our open ports. It returns none if the balancer comes without health.
+func (p *planner) checkedPorts() []model.ServingPort {
+	return slices.DeleteFunc(slices.Clone(p.servingPorts), func(port model.ServingPort) bool {
+		_, open := p.have.Listener(port.Port)
+		return !open || p.have.TargetHealth == nil
+	})
+}
+
+func (p *planner) health(target hetzner.Target, port model.ServingPort) hetzner.HealthStatus {
+	return p.have.TargetHealth[target][port.Port]
+}
+
+// portsServedBy counts unknown health as serving, because Hetzner may send
+// traffic to such a target. The last healthy target always counts, with or without pods.
+func (p *planner) portsServedBy(target hetzner.Target) []model.ServingPort {
+	return slices.DeleteFunc(p.checkedPorts(), func(port model.ServingPort) bool {
+		health := p.health(target, port)
+		return health == hetzner.Unhealthy || port.IsIdleOn(target) && (health != hetzner.Healthy || p.hasOtherServer(target, port))
+	})
+}
+
+func (p *planner) serves(target hetzner.Target, port model.ServingPort) bool {
+	return port.CanBeServedBy(target) && p.health(target, port) == hetzner.Healthy
+}
+
+// isAwaited reports whether a target could serve a port, and does not pass its check yet.
+func (p *planner) isAwaited(target hetzner.Target) bool {
+	return target.Selector == "" && slices.ContainsFunc(p.checkedPorts(), func(port model.ServingPort) bool {
+		return port.CanBeServedBy(target) && !p.serves(target, port)
+	})
+}
+
+// pendingReplacements returns the new targets that have not passed their checks yet.
+func (p *planner) pendingReplacements() []hetzner.Target {
+	return slices.DeleteFunc(slices.Clone(p.want.Targets), func(t hetzner.Target) bool {
+		unchecked := p.has(t) && len(p.have.TargetHealth[t]) == 0
+		return !p.isAwaited(t) || !unchecked && !p.NewTargets.Has(t)
+	})
+}
+
+// replacementIsHealthy reports whether an unwanted target can go without loss.
+func (p *planner) replacementIsHealthy(unwanted hetzner.Target) bool {
+	replacements, sameMachine := p.replacementsOf(unwanted), p.isWanted(unwanted.Machine())
+	if !sameMachine {
+		replacements = append(replacements, p.foreignMatches()...)
+	}
+	ports := p.portsServedBy(unwanted)
+	if len(replacements) == 0 || len(ports) == 0 {
+		return true
+	}
+	for _, port := range ports {
+		if !slices.ContainsFunc(replacements, func(t hetzner.Target) bool { return p.serves(t, port) }) {
+			return false
+		}
+	}
+	if sameMachine || p.removals[unwanted.Machine()].Urgent() {
+		return true
+	}
+	// One old target stays for each new one that has not passed, so that the capacity stays too.
+	working := slices.DeleteFunc(p.unwantedTargets(), func(t hetzner.Target) bool { return t.Selector != "" || len(p.portsServedBy(t)) == 0 })
+	return len(working) > len(p.pendingReplacements())
+}
+
+// foreignMatches returns the servers behind other people's label selectors.
+func (p *planner) foreignMatches() (matches []hetzner.Target) {
+	for _, selector := range p.want.Targets {
+		if !observe.IsOurSelector(selector) {
+			for _, server := range p.have.Matches[selector.Selector] {
+				matches = append(matches, hetzner.Target{Server: server, Private: selector.Private, Via: selector.Selector})
+			}
+		}
+	}
+	return matches
+}
+
+// mayTakeOut reports whether a target may be removed before its replacement is
+// added. That is needed for a switch of address, and on a full balancer.
+func (p *planner) mayTakeOut(old hetzner.Target) bool {
+	if u := p.undo.Target; u != (hetzner.Target{}) && !slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool { return t.Machine() == u.Machine() }) {
+		return false // the last target that was taken out is not back yet
+	}
+	ports := p.portsServedBy(old)
+	if len(ports) == 0 {
+		return true
+	}
+	if slices.ContainsFunc(p.pendingReplacements(), p.has) {
+		return false
+	}
+	// A new leader does not know which targets are new. If all wanted ones fail, it must not go on either.
+	added := slices.DeleteFunc(slices.Clone(p.want.Targets), func(t hetzner.Target) bool { return !p.has(t) })
+	return !slices.ContainsFunc(ports, func(port model.ServingPort) bool {
+		allFail := slices.ContainsFunc(added, p.isAwaited) && !slices.ContainsFunc(added, func(t hetzner.Target) bool { return p.serves(t, port) })
+		return allFail || !p.hasOtherServer(old, port) && p.hasOtherCandidate(old, port)
+	})
+}
+
+// hasOtherServer reports whether another live target is healthy on a port, and has a pod if it needs one.
+func (p *planner) hasOtherServer(target hetzner.Target, port model.ServingPort) bool {
+	return slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool {
+		return t != target && p.health(t, port) == hetzner.Healthy && !port.IsIdleOn(t)
+	})
+}
+
+// hasOtherCandidate reports whether another live target could become healthy on a port. If not, waiting is of no use.
+func (p *planner) hasOtherCandidate(target hetzner.Target, port model.ServingPort) bool {
+	return slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool {
+		return t != target && t.Selector == "" && (!port.IsIdleOn(t) || !p.isWanted(target.Machine()))
+	})
+}
+
+// isOnlyServer reports whether a port has no working target without this one.
+func (p *planner) isOnlyServer(target hetzner.Target) bool {
+	return slices.ContainsFunc(p.portsServedBy(target), func(port model.ServingPort) bool {
+		return port.CanBeServedBy(target) && !p.hasOtherServer(target, port)
+	})
+}
+
+// findNewTargets returns the wanted targets that replace others and have not been healthy yet.
+func (p *planner) findNewTargets(earlier sets.Set[hetzner.Target]) sets.Set[hetzner.Target] {
+	found := sets.New[hetzner.Target]()
+	if len(p.unwantedTargets()) == 0 {
+		return found
+	}
+	for _, target := range p.want.Targets {
+		if (earlier.Has(target) || !p.has(target)) && p.isAwaited(target) {
+			found.Insert(target)
+		}
+	}
+	return found
+}
+
+// awaitedTargets returns the live targets whose health the waiting steps depend on.
+func (p *planner) awaitedTargets() []hetzner.Target {
+	if len(p.Waiting) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(p.have.Targets), func(t hetzner.Target) bool { return !p.isWanted(t.Machine()) || !p.isAwaited(t) })
+}

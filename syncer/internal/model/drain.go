@@ -1,0 +1,102 @@
+package model
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// drainedNode is an eligible Node that is taken out of the balancer, because it or its pods are about to go.
+type drainedNode struct {
+	node    *topology.Node
+	service *spec.Service
+	reason  problem.Reason
+}
+
+// drainPolicy treats an invalid value as "off" for a Node that is a target, so that a typo removes nothing.
+func drainPolicy(service *spec.Service, node *topology.Node, live *observe.State) config.DrainPolicy {
+	if service.Settings.Drain.Invalid && live.IsTarget(node) {
+		return config.DrainOff
+	}
+	return service.Settings.Drain.Value
+}
+
+// reasonToDrain returns "" for a Node that stays. A cordon alone is not enough
+// by default: operators cordon Nodes for days while their pods keep serving.
+func reasonToDrain(policy config.DrainPolicy, local, cordoned bool, pods topology.Presence) problem.Reason {
+	switch {
+	case policy == config.DrainOff:
+		return ""
+	case local && pods.Terminating:
+		return problem.NodeDraining
+	case cordoned && (policy == config.DrainCordon || !pods.Ready()):
+		return problem.NodeCordoned
+	}
+	return ""
+}
+
+// splitDrained takes the drained Nodes out of a Service's eligible ones. It
+// looks only at Nodes that are cordoned or have terminating pods.
+func splitDrained(service *spec.Service, eligible []*topology.Node, live *observe.State) (staying []*topology.Node, drained []drainedNode) {
+	pods, suspects := live.Pods[service.Key], sets.New(live.Nodes.Cordoned()...)
+	for name, presence := range pods {
+		if node := live.Nodes.Named(name); node != nil && presence.Terminating {
+			suspects.Insert(node)
+		}
+	}
+	leaving := sets.New[*topology.Node]()
+	for _, node := range slices.SortedFunc(maps.Keys(suspects), topology.CompareNodes) {
+		if _, isEligible := slices.BinarySearchFunc(eligible, node, topology.CompareNodes); !isEligible {
+			continue
+		}
+		if reason := reasonToDrain(drainPolicy(service, node, live), observe.IsLocal(service.Service), node.Cordoned, pods[node.Name]); reason != "" {
+			drained = append(drained, drainedNode{node, service, reason})
+			leaving.Insert(node)
+		}
+	}
+	if len(drained) == 0 {
+		return eligible, nil
+	}
+	return slices.DeleteFunc(slices.Clone(eligible), leaving.Has), drained
+}
+
+// limitDrains returns the drained Nodes that must stay targets after all.
+// staying is the number of the other targets. Cordons take out at most half of
+// the targets, and draining never takes out all.
+func limitDrains(drained []drainedNode, staying int, live *observe.State) sets.Set[*topology.Node] {
+	all, cordoned, terminating := sets.New[*topology.Node](), sets.New[*topology.Node](), sets.New[*topology.Node]()
+	for _, d := range drained {
+		if all.Insert(d.node); d.reason == problem.NodeCordoned {
+			cordoned.Insert(d.node)
+		}
+		if pods := live.Pods[d.service.Key][d.node.Name]; pods.Terminating || pods.Stopping {
+			terminating.Insert(d.node)
+		}
+	}
+	// A Node with terminating pods is being drained now, so it goes first. Those that are out already come next.
+	urgency := func(node *topology.Node) int {
+		switch {
+		case terminating.Has(node):
+			return 0
+		case !live.IsTarget(node):
+			return 1
+		}
+		return 2
+	}
+	ordered := slices.SortedFunc(maps.Keys(cordoned), func(a, b *topology.Node) int {
+		return cmp.Or(cmp.Compare(urgency(a), urgency(b)), topology.CompareNodes(a, b))
+	})
+	kept := sets.New(ordered[min((staying+len(all))/2, len(ordered)):]...)
+	if staying == 0 && len(kept) == 0 {
+		return all
+	}
+	return kept
+}

@@ -1,0 +1,99 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// Removal says why a live target is no longer wanted.
+type Removal struct {
+	// Node is empty if no Node has the target.
+	Node   string
+	Reason problem.Reason
+}
+
+// Urgent reports whether the Node or its pods are about to go. The target then
+// leaves as soon as any other is healthy, and does not wait for its own replacement.
+func (r Removal) Urgent() bool {
+	return r.Reason != problem.NodeNotSelected && r.Reason != problem.TooManyTargets
+}
+
+// findRemovals returns a Removal for each of our live machines that is not wanted.
+func findRemovals(ours, wanted []hetzner.Target, nodes selection, targets *targets, live *observe.State) map[hetzner.Target]Removal {
+	removals, stays := map[hetzner.Target]Removal{}, sets.New[hetzner.Target]()
+	for _, target := range wanted {
+		stays.Insert(target.Machine())
+	}
+	for _, target := range ours {
+		if target.Selector != "" || stays.Has(target.Machine()) {
+			continue
+		}
+		removal := Removal{Reason: problem.NodeMissing}
+		if node := live.NodeOf(target); node != nil {
+			removal = Removal{node.Name, cmp.Or(targets.skipReasons[node], nodes.reasons[node], problem.NodeNotSelected)}
+			for _, selected := range nodes.byService {
+				if _, ok := slices.BinarySearchFunc(selected, node, topology.CompareNodes); ok {
+					removal.Reason = problem.TooManyTargets
+				}
+			}
+		}
+		removals[target.Machine()] = removal
+	}
+	return removals
+}
+
+// ServingPort is one of our listen ports.
+type ServingPort struct {
+	Port int
+	// ready holds the wanted machines with a ready pod, and idle those without a serving pod.
+	// Both are nil if every target can serve the port.
+	ready, idle sets.Set[hetzner.Target]
+}
+
+// CanBeServedBy is false under policy Local for a Node without a ready pod, whatever its last health check said.
+func (p ServingPort) CanBeServedBy(target hetzner.Target) bool {
+	return p.ready == nil || p.ready.Has(target.Machine())
+}
+
+// IsIdleOn is true under policy Local for a Node without a serving pod. Removing its target loses nothing.
+func (p ServingPort) IsIdleOn(target hetzner.Target) bool { return p.idle.Has(target.Machine()) }
+
+func findServingPorts(s *spec.Spec, live *observe.State, w *Wanted) (ports []ServingPort) {
+	for _, service := range s.Active {
+		var port ServingPort
+		// If no endpoint names a Node, Kubernetes does not tell us where the Service runs.
+		if pods := live.Pods[service.Key]; observe.IsLocal(service.Service) && len(pods) > 0 {
+			port = localPort(pods, w)
+		}
+		for _, listener := range w.Listeners[service.Key] {
+			port.Port = listener.Port
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+func localPort(pods topology.Pods, w *Wanted) ServingPort {
+	port := ServingPort{ready: sets.New[hetzner.Target](), idle: sets.New[hetzner.Target]()}
+	for machine, node := range w.NodeOf {
+		if pods[node].Ready() {
+			port.ready.Insert(machine)
+		} else if !pods[node].Serving {
+			port.idle.Insert(machine)
+		}
+	}
+	for machine, removal := range w.Removals {
+		if removal.Node != "" && !pods[removal.Node].Serving {
+			port.idle.Insert(machine)
+		}
+	}
+	return port
+}

@@ -1,0 +1,81 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// keptTargets reports the unwanted targets that stay because no replacement is healthy.
+func keptTargets(plan diff.Plan, wanted *model.Wanted) problem.Problem {
+	var kept, awaited []string
+	onlyDrains := true
+	for _, step := range plan.Waiting {
+		if target, adds := step.Target(); !adds && target != (hetzner.Target{}) {
+			removal := wanted.Removals[target.Machine()]
+			kept = append(kept, cmp.Or(removal.Node, wanted.NodeOf[target.Machine()], target.String()))
+			onlyDrains = onlyDrains && slices.Contains([]problem.Reason{problem.NodeDraining, problem.NodeCordoned, problem.NodeLeaving}, removal.Reason)
+		}
+	}
+	for _, target := range plan.Awaited {
+		awaited = append(awaited, cmp.Or(wanted.NodeOf[target.Machine()], target.String()))
+	}
+	p := problem.Problem{
+		Reason: problem.TargetKept, Node: problem.List(kept),
+		// A drained Node with the only pod is normal: the drain will move that pod.
+		Notice:  onlyDrains && len(awaited) == 0,
+		Message: "the old target of " + problem.List(kept) + " stays, because no other target has a ready pod of the Service",
+		Remedy:  "start a pod on a Node that stays, or take the change back",
+	}
+	if len(awaited) > 0 {
+		p.Message = "the old target of " + problem.List(kept) + " stays, because the health check fails for " + problem.Nodes(awaited, len(awaited))
+		p.Remedy = "check the pods there, and that no firewall blocks the node ports on the address that the balancer uses; or take the change back"
+	}
+	return p
+}
+
+// rolloutAdvice tells what only the Service's owner can change so that a rolling update loses no request.
+func rolloutAdvice(service *spec.Service, live *observe.State, wanted *model.Wanted) (found []problem.Problem) {
+	if !observe.IsLocal(service.Service) {
+		return nil
+	}
+	listeners := wanted.Listeners[service.Key]
+	if i := slices.IndexFunc(listeners, isSlow); i >= 0 {
+		found = append(found, slowCheckNotice(listeners[i]))
+	}
+	if live.PodStops[service.Key].Early {
+		found = append(found, problem.Problem{
+			Reason: problem.PodsStopEarly, Notice: true,
+			Message: "a pod stopped serving before its Node was out of the balancer, so requests were probably lost",
+			Remedy:  fmt.Sprintf("add this to the pod's container: lifecycle: {preStop: {sleep: {seconds: %.0f}}}", timing.PreStop.Seconds()),
+		})
+	}
+	return found
+}
+
+func isSlow(l hetzner.Listener) bool {
+	return time.Duration(l.Check.Interval*l.Check.Retries)*time.Second > timing.SlowCheck
+}
+
+func slowCheckNotice(l hetzner.Listener) problem.Problem {
+	remedy := fmt.Sprintf(`set the annotations %s: "%d", %s: "%d" and %s: "%d"`, annotation.HealthCheckInterval.Name(), spec.QuickInterval,
+		annotation.HealthCheckTimeout.Name(), spec.QuickTimeout, annotation.HealthCheckRetries.Name(), spec.QuickRetries)
+	if l.Protocol != "tcp" && l.Check.Protocol == "tcp" {
+		// Any check setting would otherwise switch the check to the listener's protocol.
+		remedy += ", with " + annotation.HealthCheckProtocol.Name() + `: "tcp"`
+	}
+	return problem.Problem{
+		Reason: problem.SlowHealthCheck, Notice: true, Remedy: remedy,
+		Message: fmt.Sprintf("the health check of port %d takes up to %d s to notice a pod that starts or stops, so a rolling update loses requests", l.Port, l.Check.Interval*l.Check.Retries),
+	}
+}
