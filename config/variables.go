@@ -22,6 +22,7 @@ type Config struct {
 	ClusterID      string
 	TakeOverFrom   []string
 	Adopt          bool
+	Tenants        TenantLimits
 
 	ResyncInterval  time.Duration
 	RequestsPerHour int
@@ -87,6 +88,15 @@ var variables = []variable{
 	{name: "LBSYNC_ADOPT", fallback: "true",
 		help:  "Let a Service adopt an existing balancer by naming it.",
 		field: into(boolean, func(c *Config) *bool { return &c.Adopt })},
+	{name: "LBSYNC_TRUSTED_NAMESPACES", fallback: everyNamespace,
+		help:  "Namespaces with full rights. Every other namespace is a [tenant](security.md#tenants).",
+		field: into(trustedNamespaces, func(c *Config) *[]string { return &c.Tenants.Trusted })},
+	{name: "LBSYNC_TENANT_MAX_TYPE", fallback: "lb11",
+		help:  "The largest type that a tenant gets, also through `max-type`.",
+		field: into(balancerType, func(c *Config) *string { return &c.Tenants.MaxType })},
+	{name: "LBSYNC_TENANT_MAX_BALANCERS", fallback: "5",
+		help:  "How many balancers a tenant namespace may have, retained ones included.",
+		field: into(integer(0, 10_000), func(c *Config) *int { return &c.Tenants.MaxBalancers })},
 	{name: "LBSYNC_RESYNC_INTERVAL", fallback: "1m",
 		help:  "How often Kubernetes is relisted and Hetzner audited.",
 		field: into(duration(time.Second), func(c *Config) *time.Duration { return &c.ResyncInterval })},

@@ -37,6 +37,10 @@ type Record struct {
 	Since time.Time `json:"since,omitzero"`
 	// Host is the Service whose share-with let this one in from another namespace.
 	Host types.UID `json:"host,omitempty"`
+	// Named is the balancer name that the Service asked for while it had an adopted balancer.
+	Named string `json:"named,omitempty"`
+	// Tenant is nil unless the tenant limits have been applied to the Service.
+	Tenant *Tenant `json:"tenant,omitempty"`
 	// Ports are the balancer's ports that this Service holds.
 	Ports []int `json:"ports,omitempty"`
 	// QuickChecks are the ports whose listeners were created with the quick health check of policy Local.
@@ -76,6 +80,9 @@ type Balancer struct {
 	Targets    []hetzner.Target `json:"targets,omitempty"`
 	Labels     []string         `json:"labels,omitempty"`
 	ReverseDNS []string         `json:"reverseDNS,omitempty"`
+	// UnknownTargets were there when the records were lost, so they may or may not be ours.
+	UnknownTargets []hetzner.Target `json:"unknownTargets,omitempty"`
+	Original       Original         `json:"original,omitzero"`
 
 	// ServerLabel is the key of the label that makes servers targets.
 	ServerLabel string `json:"serverLabel,omitempty"`

@@ -59,6 +59,10 @@ const (
 	UnhealthyGrace = 3 * time.Minute
 	// NodeReplacedWithin is how long after its deletion a Node of the same name is logged as its replacement.
 	NodeReplacedWithin = 15 * time.Minute
+
+	// ClockSkew is how far Hetzner's clock may be behind the API server's. It is short, because a
+	// balancer that another tool made within this time before its Service counts as created, and is deleted with it.
+	ClockSkew = 10 * time.Second
 )
 
 // Backoffs that never change.

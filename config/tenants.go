@@ -1,0 +1,33 @@
+package config
+
+import "slices"
+
+// everyNamespace in LBSYNC_TRUSTED_NAMESPACES turns the tenant limits off.
+const everyNamespace = "*"
+
+// TenantLimits are the operator's limits for the namespaces that it does not trust.
+type TenantLimits struct {
+	Trusted      []string
+	MaxType      string
+	MaxBalancers int
+}
+
+// Enabled reports whether any namespace is a tenant.
+func (l TenantLimits) Enabled() bool {
+	return len(l.Trusted) > 0 && !slices.Contains(l.Trusted, everyNamespace)
+}
+
+// IsTenant reports whether the limits apply to a namespace.
+func (l TenantLimits) IsTenant(namespace string) bool {
+	return l.Enabled() && !slices.Contains(l.Trusted, namespace)
+}
+
+var trustedNamespaces = listOf("namespaces, comma separated, or *", 1000, namespaceName.alias(everyNamespace, everyNamespace))
+
+// Keys returns the key of every annotation.
+func Keys() (keys []Key) {
+	for _, row := range annotations {
+		keys = append(keys, row.key)
+	}
+	return keys
+}
