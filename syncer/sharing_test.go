@@ -75,7 +75,7 @@ func TestOtherNamespacesNeedAnInvitation(t *testing.T) {
 		w.AwaitReady("web")
 		w.Expect(len(w.Writes(before)) == 0, "a stranger caused writes: %v", w.Writes(before))
 
-		w.EditService("other/guest", Set("type-", "paused-"))
+		w.EditService("other/guest", Set("type-", "paused-", "on-delete-"))
 		w.EditService("web", Set("share-with="+w.Name("other")))
 		w.AwaitReady("other/guest")
 		w.AwaitPorts("front", 80, 81)

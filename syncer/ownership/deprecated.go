@@ -30,7 +30,9 @@ type World struct {
 	Project *hetzner.Snapshot
 }
 
-func (w World) resolver() Resolver { return Resolver{w.Config, (*ServiceIndex)(w.Roster), w.Project} }
+func (w World) resolver() Resolver {
+	return Resolver{Config: w.Config, ServiceIndex: (*ServiceIndex)(w.Roster), Project: w.Project}
+}
 
 // Resolve calls Resolver.Resolve.
 func (w World) Resolve(key string) Group { return w.resolver().Resolve(key) }

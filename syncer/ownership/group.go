@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
@@ -27,6 +26,8 @@ type Group struct {
 	Abandoned bool
 	// Refusal is why the only member has no balancer of ours.
 	Refusal *problem.Problem
+
+	owner string
 }
 
 // Writer returns the oldest member that is not dormant. Only its key is
@@ -49,9 +50,9 @@ func (r Resolver) Resolve(key string) Group {
 	}
 	b := r.balancerOf(self)
 	if missing := self.Record.Balancer.ID; b == nil && missing != 0 {
-		holders := r.members(missing)
+		holders := slices.DeleteFunc(r.members(r.byBalancer[missing]), func(m Member) bool { return m.Record.Balancer.ID != missing })
 		slices.SortFunc(holders, byClaimAge)
-		return Group{Members: holders, Origin: record.Created, Missing: missing}
+		return Group{Members: holders, Origin: cmp.Or(holders[0].Record.Balancer.Origin, record.Created), Missing: missing}
 	}
 	if b != nil {
 		return r.groupOf(self, b)
@@ -60,13 +61,30 @@ func (r Resolver) Resolve(key string) Group {
 		return Group{Members: []Member{self}, Origin: record.Created}
 	}
 	name := BalancerName(self.Service)
-	if i := slices.IndexFunc(r.Project.Balancers.Items, func(b *hetzner.Balancer) bool { return b.Name == name }); i >= 0 {
-		return r.groupOf(self, r.Project.Balancers.Items[i])
+	if b := r.balancerNamed(name); b != nil {
+		return r.groupOf(self, b)
 	}
-	if refusal := r.restoredWithoutRecord(self); refusal != nil {
+	return r.groupOfNew(self, name)
+}
+
+// groupOfNew returns the group of a balancer that has to be created.
+func (r Resolver) groupOfNew(self Member, name string) Group {
+	all := r.members(r.byName[name])
+	if refusal := cmp.Or(r.restoredWithoutRecord(self), r.awaitedByOther(all, name)); refusal != nil {
 		return refuse(self, refusal)
 	}
-	return applyShareWith(self, Group{Members: r.newcomers(r.membersWithKeys(r.byName[name]), name), Origin: record.Created}, name)
+	group := Group{Members: r.newcomers(all, name), Origin: record.Created}
+	if group.owner = r.firstAdmitted(group.Members, nil); group.owner == "" {
+		return refuse(self, r.claimRefusal(self, nil))
+	}
+	return applyShareWith(self, group, name)
+}
+
+func (r Resolver) balancerNamed(name string) *hetzner.Balancer {
+	if i := slices.IndexFunc(r.Project.Balancers.Items, func(b *hetzner.Balancer) bool { return b.Name == name }); i >= 0 {
+		return r.Project.Balancers.Items[i]
+	}
+	return nil
 }
 
 func refuse(self Member, refusal *problem.Problem) Group {
@@ -89,7 +107,7 @@ func (r Resolver) newcomers(all []Member, name string) (found []Member) {
 
 // groupOf returns the group of an existing balancer.
 func (r Resolver) groupOf(self Member, b *hetzner.Balancer) Group {
-	all := r.candidatesFor(b)
+	all := r.candidatesFor(b, self)
 	var holders []Member
 	for _, m := range all {
 		if m.holds = r.holds(m, b) && r.balancerOf(m) == b; m.holds {
@@ -104,14 +122,18 @@ func (r Resolver) groupOf(self Member, b *hetzner.Balancer) Group {
 	if refusal := r.balancerRefusal(b, self, holders); refusal != nil {
 		return refuse(self, refusal)
 	}
-	if namespace := b.Labels[LabelNamespace]; len(holders) == 0 && namespace != "" {
-		// A retained or orphaned balancer still belongs to its Service's namespace.
-		newcomers = slices.DeleteFunc(newcomers, func(m Member) bool { return m.Namespace() != namespace })
-		if self.Namespace() != namespace {
-			return refuse(self, keptFor(b))
+	group := Group{Members: append(holders, newcomers...), Balancer: b, owner: ownerIn(b.Labels)}
+	switch {
+	case len(holders) > 0:
+	case group.owner == "":
+		if group.owner = r.firstAdmitted(newcomers, b); group.owner == "" {
+			return refuse(self, r.claimRefusal(self, b))
 		}
+	case group.IsGuest(self): // a retained or orphaned balancer still belongs to its namespace
+		return refuse(self, keptFor(b))
+	default:
+		group.Members = slices.DeleteFunc(group.Members, group.IsGuest)
 	}
-	group := Group{Members: append(holders, newcomers...), Balancer: b}
 	group.Origin = r.origin(b, group.Members)
 	for i, m := range group.Members {
 		group.Members[i].TakenOver = r.isTakenOver(m, b)
@@ -121,35 +143,6 @@ func (r Resolver) groupOf(self Member, b *hetzner.Balancer) Group {
 		return Group{}
 	}
 	return applyShareWith(self, group, b.Name)
-}
-
-// applyShareWith drops the members from other namespaces that the owner's share-with does not list.
-func applyShareWith(self Member, g Group, name string) Group {
-	owner := g.Members[0]
-	var guests []string
-	revocable := false
-	if owner.Service != nil {
-		settings, _ := annotation.ShareWith.Read(owner.Service.Annotations)
-		guests, revocable = settings.ShareWith.Value, !settings.ShareWith.Invalid
-	}
-	var admitted []Member
-	for _, m := range g.Members {
-		guest := m.Namespace() != owner.Namespace()
-		switch invited := !guest || slices.Contains(guests, m.Namespace()); {
-		case invited && guest && owner.Service != nil:
-			m.Record.Host = owner.Service.UID
-		case invited:
-		case !m.holds && m.Key == self.Key:
-			return refuse(self, takenBy(owner, self, name))
-		case !m.holds:
-			continue
-		case revocable && m.Record.Host == owner.Service.UID:
-			m.Role, m.ShutOut = Leaving, true
-		}
-		admitted = append(admitted, m)
-	}
-	g.Members = admitted
-	return g
 }
 
 // byClaimAge puts members with a record first. An old Service that newly names
@@ -170,6 +163,9 @@ func byClaimAge(a, b Member) int {
 }
 
 func (r Resolver) origin(b *hetzner.Balancer, members []Member) record.Origin {
+	if b.Labels[LabelOrigin] == string(record.Adopted) {
+		return record.Adopted // whatever a record says, because a created balancer may be deleted
+	}
 	for _, m := range members {
 		if m.Record.Balancer.ID == b.ID {
 			return m.Record.Balancer.Origin
@@ -183,7 +179,7 @@ func (r Resolver) origin(b *hetzner.Balancer, members []Member) record.Origin {
 		}
 	case uid != "" && b.Name == defaultName(uid):
 		return record.Created
-	case first.holds && r.otherCluster(b) == "" && !b.Created.Before(first.Service.CreationTimestamp.Time):
+	case first.holds && r.otherCluster(b) == "" && first.Service != nil && !isOlderThan(b, first.Service):
 		return record.Created
 	}
 	return record.Adopted
@@ -194,11 +190,10 @@ func (r Resolver) isTakenOver(m Member, b *hetzner.Balancer) bool {
 	case m.Service == nil || m.Record.Balancer.ID == b.ID:
 		return false
 	case b.Labels[LabelCluster] == r.Config.ClusterID:
-		return !m.Recorded() && HasFinalizer(m.Service) // its record was lost
+		return (!m.Recorded() || m.Contradicted != 0) && HasFinalizer(m.Service) // its record was lost, or is wrong
 	}
 	// A finalizer does not prove ownership. Also require a listener that points at this Service's node port.
-	served := slices.ContainsFunc(b.Listeners, func(l hetzner.Listener) bool { return LeadsTo(l, m.Service) })
-	return m.holds || served && HasFinalizer(m.Service) && !m.Recorded() && (fromRobotlb(m.Service) || b.Labels[LabelHCCM] != "")
+	return m.holds || hasListenerFor(b, m.Service) && HasFinalizer(m.Service) && !m.Recorded() && (fromRobotlb(m.Service) || b.Labels[LabelHCCM] != "")
 }
 
 // FromOtherCluster reports whether the group's balancer is about to be taken from another cluster.

@@ -19,16 +19,17 @@ type ServiceIndex struct {
 
 	// byBalancer lists the keys by the ID of their recorded balancer, 0 for none.
 	byBalancer map[int64][]string
-	// byName lists the Services without a recorded balancer by the name that they ask for.
-	byName map[string][]string
-	byUID  map[types.UID]string
+	// byName lists the Services by the balancer name that they ask for.
+	byName      map[string][]string
+	byNamespace map[string][]string
+	byUID       map[types.UID]string
 }
 
 // NewServiceIndex returns an index of the given Services and records.
 func NewServiceIndex(services map[string]*corev1.Service, records map[string]record.Record) *ServiceIndex {
 	index := &ServiceIndex{
 		Services: map[string]*corev1.Service{}, Records: map[string]record.Record{},
-		byBalancer: map[int64][]string{}, byName: map[string][]string{}, byUID: map[types.UID]string{},
+		byBalancer: map[int64][]string{}, byName: map[string][]string{}, byNamespace: map[string][]string{}, byUID: map[types.UID]string{},
 	}
 	for key, service := range services {
 		index.Set(key, service, records[key])
@@ -47,6 +48,7 @@ func (x *ServiceIndex) Set(key string, service *corev1.Service, known record.Rec
 	}
 	if old := x.Services[key]; old != nil {
 		removeKey(x.byName, BalancerName(old), key)
+		removeKey(x.byNamespace, old.Namespace, key)
 		delete(x.byUID, old.UID)
 	}
 	delete(x.Services, key)
@@ -64,9 +66,8 @@ func (x *ServiceIndex) Set(key string, service *corev1.Service, known record.Rec
 		return
 	}
 	x.Services[key], x.byUID[service.UID] = service, key
-	if name := BalancerName(service); id == 0 {
-		x.byName[name] = append(x.byName[name], key)
-	}
+	name := BalancerName(service)
+	x.byName[name], x.byNamespace[service.Namespace] = append(x.byName[name], key), append(x.byNamespace[service.Namespace], key)
 }
 
 func removeKey[K comparable](lists map[K][]string, under K, key string) {
@@ -78,25 +79,12 @@ func removeKey[K comparable](lists map[K][]string, under K, key string) {
 	}
 }
 
-// candidatesFor returns the members that may hold or join a balancer.
-func (r Resolver) candidatesFor(b *hetzner.Balancer) []Member {
+// candidatesFor returns the members that may hold or join a balancer. They
+// include some whose record names another balancer, because that may be wrong.
+func (r Resolver) candidatesFor(b *hetzner.Balancer, self Member) []Member {
+	keys := []string{self.Key, KeyIn(b.Labels), r.byUID[types.UID(b.Labels[LabelHCCM])]}
 	if r.mayTakeOver(b) {
-		return r.members(b.ID, 0) // another cluster's balancer is also recognized by its address and ports
+		keys = append(keys, r.byBalancer[0]...) // another cluster's balancer is also recognized by its address and ports
 	}
-	keys := slices.Clone(r.byName[b.Name])
-	for _, key := range []string{KeyIn(b.Labels), r.byUID[types.UID(b.Labels[LabelHCCM])]} {
-		if r.Records[key].Balancer.ID == 0 && !slices.Contains(keys, key) {
-			keys = append(keys, key)
-		}
-	}
-	return r.membersWithKeys(append(keys, r.byBalancer[b.ID]...))
-}
-
-func (r Resolver) membersWithKeys(keys []string) (found []Member) {
-	for _, key := range keys {
-		if m := r.member(key); m.Role != 0 && r.recordRefusal(m) == nil {
-			found = append(found, m)
-		}
-	}
-	return found
+	return r.members(keys, r.byName[b.Name], r.byBalancer[b.ID])
 }

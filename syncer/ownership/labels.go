@@ -22,6 +22,10 @@ const (
 	LabelOrigin    = LabelPrefix + "origin"
 	LabelRetained  = LabelPrefix + "retained"
 	LabelPaused    = LabelPrefix + "paused"
+	// LabelOwner names the owner's namespace while LabelNamespace names a guest's.
+	LabelOwner = LabelPrefix + "owner-namespace"
+	// LabelTenant names the tenant that may use a resource. Only the operator writes or removes it.
+	LabelTenant = LabelPrefix + "tenant"
 	// LabelHCCM is how HCCM finds a Service's balancer and certificate.
 	LabelHCCM = "hcloud-ccm/service-uid"
 )
@@ -47,6 +51,11 @@ func Labels(cluster, key string) map[string]string {
 // KeyIn returns the Service that a resource's labels name.
 func KeyIn(labels map[string]string) string {
 	return labels[LabelNamespace] + "/" + labels[LabelService]
+}
+
+// ownerIn returns the namespace that a balancer's labels name as its owner, or "".
+func ownerIn(labels map[string]string) string {
+	return cmp.Or(labels[LabelOwner], labels[LabelNamespace])
 }
 
 // Class returns the Service's loadBalancerClass, or "".

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
@@ -17,6 +18,8 @@ type Resolver struct {
 	Config *config.Config
 	*ServiceIndex
 	Project *hetzner.Snapshot
+	// Admit returns why the policy refuses a claim, or nil. Without it, every claim is admitted.
+	Admit func(Claim) *problem.Problem
 }
 
 // Role is what a Service wants from its balancer.
@@ -44,6 +47,8 @@ type Member struct {
 	TakenOver bool
 	// ShutOut means that it is Leaving because the owner no longer shares with it.
 	ShutOut bool
+	// Contradicted is the ID of the balancer that its stored record wrongly names, or 0.
+	Contradicted int64
 
 	// holds means that a record or a label ties it to the balancer. Otherwise it only states the balancer's name.
 	holds bool
@@ -81,7 +86,7 @@ func (r Resolver) member(key string) Member {
 	case m.Recorded() || HasOwnFinalizer(service) || HasFinalizer(service) && classIsOurs(r.Config, service):
 		m.Role = Leaving
 	}
-	return m
+	return r.checkRecord(m)
 }
 
 // continuesRecord reports whether a recreated Service takes over the record of the earlier one with its name.
@@ -91,10 +96,12 @@ func (r Resolver) continuesRecord(m Member) bool {
 		m.Record.Balancer.Origin == record.Created && KeyIn(b.Labels) == m.Key
 }
 
-// members returns those whose record has one of the given balancers, 0 standing for none.
-func (r Resolver) members(balancers ...int64) (found []Member) {
-	for _, id := range balancers {
-		found = append(found, r.membersWithKeys(r.byBalancer[id])...)
+// members returns one member for each of the keys that can have a balancer.
+func (r Resolver) members(keys ...[]string) (found []Member) {
+	for _, key := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(keys...)))) {
+		if m := r.member(key); m.Role != 0 && r.recordRefusal(m) == nil {
+			found = append(found, m)
+		}
 	}
 	return found
 }
@@ -117,9 +124,14 @@ func (r Resolver) holds(m Member, b *hetzner.Balancer) bool {
 	case uid == string(m.Service.UID):
 		return true
 	case cluster == "" && uid == "":
-		return fromRobotlb(m.Service) && b.Name == BalancerName(m.Service) && leadsOnlyTo(b, m.Service)
+		return fromRobotlb(m.Service) && b.Name == BalancerName(m.Service) && leadsOnlyTo(b, m.Service) && r.mayClaim(m, b)
 	}
-	return m.Role == Active && r.mayTakeOver(b) && r.isForSameService(m, b)
+	return m.Role == Active && r.mayTakeOver(b) && r.isForSameService(m, b) && (cluster != "" || r.mayClaim(m, b))
+}
+
+// mayClaim guards a takeover that rests on a name, a finalizer or node ports, which a Service's author can choose.
+func (r Resolver) mayClaim(m Member, b *hetzner.Balancer) bool {
+	return isPublishedBy(b, m.Service) || r.mayAdopt(m, b)
 }
 
 // isForSameService reports whether another cluster's balancer was made for the same Service in that cluster.
@@ -127,8 +139,7 @@ func (r Resolver) isForSameService(m Member, b *hetzner.Balancer) bool {
 	if b.Labels[LabelCluster] != "" {
 		return KeyIn(b.Labels) == m.Key
 	}
-	published := slices.ContainsFunc(m.Service.Status.LoadBalancer.Ingress, func(i corev1.LoadBalancerIngress) bool { return i.IP != "" && i.IP == b.IPv4.IP })
-	return r.otherCluster(b) == unlabelled && (published || b.Name == BalancerName(m.Service) || leadsOnlyTo(b, m.Service))
+	return r.otherCluster(b) == unlabelled && (isPublishedBy(b, m.Service) || b.Name == BalancerName(m.Service) || leadsOnlyTo(b, m.Service))
 }
 
 // otherCluster returns whose b is, as LBSYNC_TAKE_OVER_FROM would name it, or

@@ -24,7 +24,7 @@ func (r Resolver) isOrphan(g Group) bool {
 // it got the address. The API server lets a deletion that has started ignore a
 // finalizer added meanwhile, so this can happen without any mistake.
 func isAbandoned(m Member, b *hetzner.Balancer) bool {
-	return m.Service == nil && m.Record.AwaitsCreation() && b.Labels[LabelHCCM] == string(m.Record.UID)
+	return m.Service == nil && m.Contradicted == 0 && m.Record.AwaitsCreation() && b.Labels[LabelHCCM] == string(m.Record.UID)
 }
 
 // Orphans reports the balancers and certificates that carry this cluster's
@@ -38,7 +38,7 @@ func (r Resolver) Orphans() (orphans []problem.Problem) {
 		})
 	}
 	inUse, accountedFor := map[int64]bool{}, map[string]bool{}
-	for _, m := range r.members(slices.Collect(maps.Keys(r.byBalancer))...) {
+	for _, m := range r.members(slices.Collect(maps.Values(r.byBalancer))...) {
 		if m.Service != nil && (m.Role != Dormant || m.Recorded()) || m.Record.Balancer.Origin != record.Created {
 			inUse[m.Record.Balancer.ID], accountedFor[m.Key] = true, true
 		}

@@ -82,10 +82,29 @@ func (r Resolver) balancerRefusal(b *hetzner.Balancer, self Member, holders []Me
 	return nil
 }
 
+// awaitedByOther keeps the name of a deleted adopted balancer free, so that its tool can create it again.
+func (r Resolver) awaitedByOther(all []Member, name string) *problem.Problem {
+	slices.SortFunc(all, byClaimAge)
+	for _, m := range all {
+		if b := m.Record.Balancer; m.Role == Active && b.Origin == record.Adopted && m.Record.Named == name && r.Project.Balancer(b.ID) == nil {
+			return &problem.Problem{
+				Reason:  problem.BalancerTaken,
+				Message: fmt.Sprintf("the adopted balancer %s was deleted, and Service %s waits for it to come back", config.Quote(name), m.Key),
+				Remedy:  "choose another " + annotation.Name.Name(),
+			}
+		}
+	}
+	return nil
+}
+
 func keptFor(b *hetzner.Balancer) *problem.Problem {
+	owner := "Service " + KeyIn(b.Labels)
+	if namespace := b.Labels[LabelOwner]; namespace != "" {
+		owner = "namespace " + namespace
+	}
 	return &problem.Problem{
 		Reason:  problem.BalancerTaken,
-		Message: fmt.Sprintf("balancer %s is kept for Service %s", config.Quote(b.Name), KeyIn(b.Labels)),
+		Message: fmt.Sprintf("balancer %s is kept for %s", config.Quote(b.Name), owner),
 		Remedy:  "choose another " + annotation.Name.Name() + ", or remove the balancer's " + LabelPrefix + " labels so that it can be adopted",
 	}
 }

@@ -72,6 +72,7 @@ func Build(live hetzner.Balancer, wanted *model.Wanted, history History) Plan {
 	case model.CleanUp:
 		p.listeners()
 		p.targets(true)
+		p.restore()
 		p.reverseDNS()
 		p.labels() // last, so that the balancer is marked as ours until it is clean
 	case model.Delete:
@@ -97,6 +98,16 @@ func (p *planner) update() {
 	p.doIf(p.have.Name != p.want.Name, Step{Change: hetzner.Rename{To: p.want.Name}, Cosmetic: true})
 	p.reverseDNS()
 	p.labels()
+}
+
+// restore gives an adopted balancer its earlier settings. None of the steps is
+// cosmetic, because nothing would make them after the Service has gone.
+func (p *planner) restore() {
+	p.doIf(p.have.Public != p.want.Public, Step{Change: hetzner.SetPublic{To: p.want.Public}})
+	p.doIf(p.have.Protected != p.want.Protected, Step{Change: hetzner.SetProtection{To: p.want.Protected}})
+	p.doIf(p.have.Algorithm != p.want.Algorithm, Step{Change: hetzner.SetAlgorithm{To: p.want.Algorithm}})
+	p.doIf(p.have.Type.Name != p.want.Type.Name, Step{Change: hetzner.SetType{To: p.want.Type}})
+	p.doIf(p.have.Name != p.want.Name, Step{Change: hetzner.Rename{To: p.want.Name}})
 }
 
 // traffic grows the type first. What needs no network comes before the attach, which can take minutes.

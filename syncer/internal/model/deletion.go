@@ -1,9 +1,7 @@
 package model
 
 import (
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -78,8 +76,9 @@ func cleanUp(s *spec.Spec, live *observe.State, owners targetOwners) *Wanted {
 		o := retain(s, live)
 		w.Balancer, w.Owned.Labels = o.balancer, o.ownLabels
 	case HandedBack:
-		o := handBack(live, owners)
+		o := handBack(s, live, owners)
 		w.Balancer, w.Owned.Labels, w.Owned.ReverseDNS = o.balancer, o.ownLabels, o.ownReverseDNS
+		w.Owned.Original = originalValues(o.replaced, &w.Balancer, live)
 	case StillInUse:
 		w.Owned = live.Record
 	}
@@ -96,21 +95,9 @@ func retain(s *spec.Spec, live *observe.State) options {
 	o.setLabels(config.Setting[map[string]string]{Invalid: true}, live) // keeps every label
 	b := &o.balancer
 	b.Targets = slices.DeleteFunc(slices.Clone(b.Targets), func(t hetzner.Target) bool { return t.Via != "" || observe.IsOurSelector(t) })
-	maps.Copy(b.Labels, ownership.Labels(live.Config.ClusterID, s.Services[0].Key))
-	b.Labels[ownership.LabelOrigin], b.Labels[ownership.LabelRetained] = string(live.Group.Origin), "true"
+	labelForOldest(b.Labels, s.Services, live)
+	b.Labels[ownership.LabelRetained] = "true"
 	// With the UID of a Service that is gone, the balancer would look like another cluster's.
 	delete(b.Labels, ownership.LabelHCCM)
-	return o
-}
-
-// handBack removes our targets, reverse DNS names and labels.
-func handBack(live *observe.State, owners targetOwners) options {
-	o := options{balancer: live.Balancer}
-	o.balancer.Targets = owners.foreign
-	o.setReverseDNS(config.Setting[string]{}, config.Setting[string]{}, live)
-	o.setLabels(config.Setting[map[string]string]{}, live)
-	maps.DeleteFunc(o.balancer.Labels, func(key, _ string) bool {
-		return key == ownership.LabelHCCM || strings.HasPrefix(key, ownership.LabelPrefix) && key != ownership.LabelPaused
-	})
 	return o
 }

@@ -76,6 +76,9 @@ func Build(s *spec.Spec, live *observe.State, explain bool) *Wanted {
 	if !live.Phase.Managed() {
 		return unmanaged(live)
 	}
+	if live.Adopted() && !live.Exists() && len(s.Active) > 0 {
+		return awaitAdopted(s, live)
+	}
 	nodes := selectNodes(s, live, explain)
 	owners := splitTargets(s, live, nodes)
 	if len(s.Active) == 0 {
@@ -107,9 +110,10 @@ func serve(s *spec.Spec, live *observe.State, nodes selection, owners targetOwne
 		Owned: record.Balancer{
 			PrimaryIP: place.address, Labels: options.ownLabels, ReverseDNS: options.ownReverseDNS,
 			ServerLabel: targets.label.key, FormerLabels: targets.label.formerKeys,
+			UnknownTargets: owners.unknown, Original: originalValues(options.replaced, &b, live),
 		},
 		Listeners: fittingListeners.byService, HasCertificates: certificates.holders,
-		Findings: join(nodes.Findings, place.Findings, network.Findings, listeners.Findings, targets.Findings,
+		Findings: join(nodes.Findings, owners.Findings, place.Findings, network.Findings, listeners.Findings, targets.Findings,
 			size.Findings, fittingListeners.Findings, fittingTargets.Findings, options.Findings),
 		GraceStarts: nodes.grace.with(targets.grace), RequeueAt: timing.Earliest(nodes.grace.nextEnd, targets.grace.nextEnd, certificates.requeueAt),
 	}

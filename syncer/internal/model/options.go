@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -12,6 +13,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
 // options are the settings that depend on no other: name, algorithm, protection, reverse DNS and labels.
@@ -21,6 +23,8 @@ type options struct {
 	balancer hetzner.Balancer
 	// ownLabels and ownReverseDNS list what we set, so that we never remove what somebody else set.
 	ownLabels, ownReverseDNS []string
+	// replaced has somebody else's labels and reverse DNS names, which come back when ours go.
+	replaced record.Original
 }
 
 func chooseOptions(s *spec.Spec, live *observe.State) options {
@@ -47,49 +51,87 @@ func chooseOptions(s *spec.Spec, live *observe.State) options {
 			Remedy: "update DNS records that point to the old address; " + annotation.Protect.Name() + " guards against deletion",
 		})
 	}
+	for _, service := range s.Services {
+		if service.Contradicted != 0 {
+			o.Problems.Add(service.Key, problem.Problem{
+				Reason:  problem.RecordContradicted,
+				Message: fmt.Sprintf("the Service's record named balancer %d, whose labels and listeners show that it is not the Service's; it is left alone", service.Contradicted),
+				Remedy:  "the record is corrected; find out who edited or restored the daemon's ConfigMap",
+			})
+		}
+	}
 	return o
 }
 
 // setReverseDNS resets a name only if we set it.
 func (o *options) setReverseDNS(ipv4, ipv6 config.Setting[string], live *observe.State) {
-	set := func(address *hetzner.Address, setting config.Setting[string]) {
-		ours := slices.Contains(live.Record.ReverseDNS, address.ReverseDNS)
-		if ours {
-			o.ownReverseDNS = append(o.ownReverseDNS, address.ReverseDNS)
+	// set returns the name to restore later, or "" for Hetzner's default.
+	set := func(address *hetzner.Address, setting config.Setting[string], replaced string) string {
+		current := address.ReverseDNS
+		ours := slices.Contains(live.Record.ReverseDNS, current)
+		if !ours {
+			replaced = ""
 		}
 		switch {
 		case setting.Invalid || live.Exists() && address.IP == "":
 		case setting.Stated():
 			address.ReverseDNS, o.ownReverseDNS = setting.Value, append(o.ownReverseDNS, setting.Value)
+			if !ours && live.Adopted() && !isDefaultReverseDNS(current) {
+				replaced = current
+			}
+		case ours && current == replaced:
+			return ""
 		case ours:
-			address.ReverseDNS = ""
+			address.ReverseDNS = replaced
 		}
-	}
-	set(&o.balancer.IPv4, ipv4)
-	set(&o.balancer.IPv6, ipv6)
-}
-
-// setLabels removes a label only if we set it.
-func (o *options) setLabels(setting config.Setting[map[string]string], live *observe.State) {
-	o.balancer.Labels = map[string]string{}
-	for key, value := range live.Balancer.Labels {
-		ours := slices.Contains(live.Record.Labels, key)
 		if ours {
-			o.ownLabels = append(o.ownLabels, key)
+			o.ownReverseDNS = append(o.ownReverseDNS, current)
 		}
-		if !ours || setting.Invalid {
-			o.balancer.Labels[key] = value
-		}
+		return replaced
 	}
-	maps.Copy(o.balancer.Labels, setting.Value)
-	o.ownLabels = slices.AppendSeq(o.ownLabels, maps.Keys(setting.Value))
+	o.replaced.ReverseIPv4 = set(&o.balancer.IPv4, ipv4, live.Record.Original.ReverseIPv4)
+	o.replaced.ReverseIPv6 = set(&o.balancer.IPv6, ipv6, live.Record.Original.ReverseIPv6)
 }
 
-// setOwnerLabels labels the balancer for the oldest Service that stays.
+// isDefaultReverseDNS recognises names like static.1.2.0.192.clients.your-server.de.
+func isDefaultReverseDNS(name string) bool {
+	return strings.HasPrefix(name, "static.") && strings.Contains(name, ".clients.")
+}
+
+// setLabels removes a label only if we set it. If it replaced somebody else's value, that comes back.
+func (o *options) setLabels(setting config.Setting[map[string]string], live *observe.State) {
+	labels, replaced := map[string]string{}, map[string]string{}
+	for key, value := range live.Balancer.Labels {
+		_, stated := setting.Value[key]
+		earlier, hadValue := live.Record.Original.Labels[key]
+		// No annotation can set a label with our prefix, so a record that lists one is wrong.
+		ours := slices.Contains(live.Record.Labels, key) && !strings.HasPrefix(key, ownership.LabelPrefix)
+		labels[key] = value
+		switch stays := stated || setting.Invalid; {
+		case !ours && stated && live.Adopted():
+			replaced[key] = value
+		case !ours, !stays && hadValue && value == earlier:
+			continue
+		case hadValue:
+			if replaced[key] = earlier; !stays {
+				labels[key] = earlier
+			}
+		case !stays:
+			delete(labels, key)
+		}
+		o.ownLabels = append(o.ownLabels, key)
+	}
+	maps.Copy(labels, setting.Value)
+	o.balancer.Labels, o.ownLabels = labels, slices.AppendSeq(o.ownLabels, maps.Keys(setting.Value))
+	if len(replaced) > 0 {
+		o.replaced.Labels = replaced
+	}
+}
+
+// setOwnerLabels labels the balancer for a Service that stays.
 func setOwnerLabels(labels map[string]string, s *spec.Spec, live *observe.State) {
 	staying := slices.DeleteFunc(slices.Clone(s.Services), func(service *spec.Service) bool { return service.Role == ownership.Leaving })
-	maps.Copy(labels, ownership.Labels(live.Config.ClusterID, staying[0].Key))
-	labels[ownership.LabelOrigin] = string(live.Group.Origin)
+	labelForOldest(labels, staying, live)
 	delete(labels, ownership.LabelRetained)
 	// HCCM treats a balancer with its label as one Service's, and would delete the other Services' ports.
 	if len(staying) > 1 || live.FromOtherCluster {
@@ -98,4 +140,14 @@ func setOwnerLabels(labels map[string]string, s *spec.Spec, live *observe.State)
 	if len(staying) == 1 && !live.Adopted() {
 		labels[ownership.LabelHCCM] = string(staying[0].Service.UID)
 	}
+}
+
+// labelForOldest names the owner's oldest Service. If there are only guests, it names the oldest of those, and the owner's namespace.
+func labelForOldest(labels map[string]string, services []*spec.Service, live *observe.State) {
+	oldest := slices.IndexFunc(services, func(service *spec.Service) bool { return !live.Group.IsGuest(service.Member) })
+	if delete(labels, ownership.LabelOwner); oldest < 0 {
+		oldest, labels[ownership.LabelOwner] = 0, live.Group.Owner()
+	}
+	maps.Copy(labels, ownership.Labels(live.Config.ClusterID, services[oldest].Key))
+	labels[ownership.LabelOrigin] = string(live.Group.Origin)
 }

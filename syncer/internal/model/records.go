@@ -55,9 +55,14 @@ func nextRecord(service *spec.Service, position int, s *spec.Spec, live *observe
 	next.Inherited, next.Ports = service.Inherited, recordedPorts(service, live, w)
 	next.QuickChecks = service.QuickCheckPorts()
 	next.Certificates = w.HasCertificates.Has(service.Key) || next.Certificates && !active
-	// In these two cases the old record must stay. It shows that there was a balancer, or that no Service ever got it.
-	if !live.Exists() && len(s.Active) == 0 || live.Group.Abandoned {
+	// In these cases the old record must stay. It shows that there was a balancer, or that no Service ever got it.
+	if !live.Exists() && (len(s.Active) == 0 || live.Adopted()) || live.Group.Abandoned {
 		return next
+	}
+	if !live.Adopted() {
+		next.Named = ""
+	} else if active {
+		next.Named = ownership.BalancerName(service.Service)
 	}
 	b := w.Owned
 	b.ID, b.Origin, b.Token, b.Undo = live.Balancer.ID, live.Group.Origin, live.Token, live.Record.Undo

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -10,11 +11,15 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
 // targetOwners divides the live targets into ours and other people's.
 type targetOwners struct {
+	Findings
 	ours, foreign []hetzner.Target
+	// unknown are those of the foreign machines that may have been ours before the records were lost.
+	unknown []hetzner.Target
 	// ownsAll means that every server and IP target is ours, whoever added it. The records then list none.
 	ownsAll bool
 }
@@ -34,7 +39,47 @@ func splitTargets(s *spec.Spec, live *observe.State, nodes selection) targetOwne
 			owners.foreign = append(owners.foreign, target)
 		}
 	}
+	owners.unknown = unknownTargets(owners.foreign, s, live)
+	if len(owners.unknown) > 0 && slices.ContainsFunc(s.Active, (*spec.Service).ManagesTargets) {
+		owners.reportUnknown(liveMachines(nodes.all(s), live), s, live)
+	}
 	return owners
+}
+
+func unknownTargets(foreign []hetzner.Target, s *spec.Spec, live *observe.State) []hetzner.Target {
+	if !live.Adopted() {
+		return nil
+	}
+	recordsLost := live.Record.ID != live.Balancer.ID && live.Balancer.Labels[ownership.LabelCluster] != "" &&
+		slices.ContainsFunc(s.Services, func(service *spec.Service) bool { return service.TakenOver })
+	return slices.DeleteFunc(machinesOf(foreign), func(t hetzner.Target) bool { return !recordsLost && !slices.Contains(live.Record.UnknownTargets, t) })
+}
+
+// reportUnknown reports the targets that would be removed if they were known to be ours.
+func (o *targetOwners) reportUnknown(wanted sets.Set[hetzner.Target], s *spec.Spec, live *observe.State) {
+	unwanted := slices.DeleteFunc(slices.Clone(o.unknown), wanted.Has)
+	if len(unwanted) == 0 {
+		return
+	}
+	var names []string
+	for _, target := range unwanted {
+		name := target.String()
+		for _, node := range live.Nodes.All {
+			if current, ok := live.TargetOf(node); ok && current.Machine() == target {
+				name += " (Node " + node.Name + ")"
+			}
+		}
+		names = append(names, name)
+	}
+	flag := fmt.Sprint("--server ", unwanted[0].Server)
+	if unwanted[0].IP != "" {
+		flag = "--ip " + unwanted[0].IP
+	}
+	o.Problems.AddForAll(problem.Problem{
+		Reason: problem.TargetOwnerUnknown, Notice: len(foreignListeners(s, live)) > 0, // those listeners probably need the targets
+		Message: "the records were lost, so the owner of these targets is unknown, and they stay although no Service wants them: " + problem.List(names),
+		Remedy:  fmt.Sprintf("remove each that no other tool manages, for example: hcloud load-balancer remove-target %d %s", live.Balancer.ID, flag),
+	})
 }
 
 // unrecordedTargets are ours although no record lists them yet. On a balancer

@@ -20,8 +20,9 @@ var stickyKeys = []config.Key{
 	annotation.Network, annotation.PrivateIPv4, annotation.PrivateSubnetIPRange, annotation.UsePrivateIP, annotation.DisablePublicNetwork, annotation.OnDelete,
 }
 
-// inheritedValues returns each member's recorded values. The first member also gets the sticky keys of those that leave.
-func inheritedValues(members []ownership.Member, annotations []config.Layer) (inherited []map[string]string) {
+// inheritedValues returns each member's recorded values. The first member also gets the sticky keys of the owner's Services that leave.
+func inheritedValues(group ownership.Group, annotations []config.Layer) (inherited []map[string]string) {
+	members := group.Members
 	for _, m := range members {
 		values := map[string]string{}
 		maps.Copy(values, m.Record.Inherited)
@@ -30,7 +31,7 @@ func inheritedValues(members []ownership.Member, annotations []config.Layer) (in
 	othersStay := slices.ContainsFunc(members, func(m ownership.Member) bool { return m.Role == ownership.Active })
 	for i, m := range slices.Backward(members) {
 		for _, entry := range annotations[i] {
-			if othersStay && m.Role == ownership.Leaving && !m.ShutOut && slices.Contains(stickyKeys, entry.Key) && entry.IsValid() {
+			if othersStay && m.Role == ownership.Leaving && !group.IsGuest(m) && slices.Contains(stickyKeys, entry.Key) && entry.IsValid() {
 				inherited[0][string(entry.Key)] = entry.Text
 			}
 		}
@@ -38,10 +39,10 @@ func inheritedValues(members []ownership.Member, annotations []config.Layer) (in
 	return inherited
 }
 
-// pruneInherited drops the inherited values that are now stated. It copies the
-// balancer-wide ones to every Service, so that they stay when the first leaves.
+// pruneInherited drops the inherited values that are now stated; a guest cannot end a balancer-wide one. It
+// copies the balancer-wide ones to every Service, so that they stay when the first leaves.
 // It returns a notice for each Service that still inherits something.
-func pruneInherited(s *Spec) (notices problems.List) {
+func pruneInherited(s *Spec, group ownership.Group) (notices problems.List) {
 	isBalancerWide := func(name string) bool {
 		return config.Key(name).Known() && config.Key(name).Scope() == config.BalancerScope
 	}
@@ -49,7 +50,7 @@ func pruneInherited(s *Spec) (notices problems.List) {
 	for _, service := range s.Active {
 		maps.DeleteFunc(service.Inherited, func(name, _ string) bool { return isBalancerWide(name) || service.states(name) })
 		for name, text := range first {
-			if isBalancerWide(name) && !slices.ContainsFunc(s.Active, func(other *Service) bool { return other.states(name) }) {
+			if isBalancerWide(name) && !slices.ContainsFunc(s.Active, func(other *Service) bool { return !group.IsGuest(other.Member) && other.states(name) }) {
 				service.Inherited[name] = text
 			}
 		}

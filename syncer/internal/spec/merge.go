@@ -29,7 +29,7 @@ func merge(live *observe.State, annotations []config.Layer, inherited []map[stri
 	if len(deciding) == 0 {
 		deciding = s.Services
 	}
-	stated, conflicts := balancerAnnotations(deciding)
+	stated, conflicts := balancerAnnotations(deciding, live)
 	s.Balancer, _ = defaultsFor(s.Services[0], 0, live.Config).With(stated, config.Annotation)
 	s.Problems = append(s.Problems, conflicts...)
 	return s
@@ -53,26 +53,42 @@ func mergePorts(service *Service, live *observe.State) (ports []Port) {
 	return ports
 }
 
-// balancerAnnotations takes each balancer-wide setting from the oldest Service that states it.
-func balancerAnnotations(services []*Service) (merged config.Layer, conflicts problems.List) {
-	winners := map[config.Key]*Service{}
+// balancerAnnotations takes each balancer-wide setting from the oldest Service of the owner's namespace that states it.
+func balancerAnnotations(services []*Service, live *observe.State) (merged config.Layer, conflicts problems.List) {
+	var owners, guests []*Service
 	for _, service := range services {
+		if live.Group.IsGuest(service.Member) {
+			guests = append(guests, service)
+		} else {
+			owners = append(owners, service)
+		}
+	}
+	winners := map[config.Key]*Service{}
+	for i, service := range slices.Concat(owners, guests) {
 		for _, entry := range service.Stated {
-			if entry.Key.Scope() != config.BalancerScope {
-				continue
-			}
-			if winner := winners[entry.Key]; winner == nil || winner == service {
+			isGuest, winner := i >= len(owners), winners[entry.Key]
+			switch {
+			case entry.Key.Scope() != config.BalancerScope:
+			case winner != nil && winner != service:
+				if won, _ := winner.Stated.Find(entry.Key); !won.Agrees(entry) {
+					conflicts.Add(service.Key, settingConflict(entry, won, winner))
+				}
+			case isGuest && !statesLiveValue(entry, live):
+				conflicts.Add(service.Key, ignoredForGuest(entry, live.Group.Owner()))
+			default:
 				winners[entry.Key], merged = service, append(merged, entry)
-			} else if won, _ := winner.Stated.Find(entry.Key); !won.Agrees(entry) {
-				conflicts.Add(service.Key, problem.Problem{
-					Reason: problem.SettingConflict, Subject: entry.Name,
-					Message: fmt.Sprintf("%s: %s has no effect, because Service %s shares the balancer and asked for %s first", entry.Name, config.Quote(entry.Text), winner.Key, config.Quote(won.Text)),
-					Remedy:  "state the same value in both, or in one only",
-				})
 			}
 		}
 	}
 	return merged, conflicts
+}
+
+func settingConflict(lost, won config.Entry, winner *Service) problem.Problem {
+	return problem.Problem{
+		Reason: problem.SettingConflict, Subject: lost.Name,
+		Message: fmt.Sprintf("%s: %s has no effect, because Service %s shares the balancer and asked for %s first", lost.Name, config.Quote(lost.Text), winner.Key, config.Quote(won.Text)),
+		Remedy:  "state the same value in both, or in one only",
+	}
 }
 
 // defaultsFor returns the defaults with the values inherited for a Service and, unless it is 0, for a port.

@@ -69,12 +69,12 @@ func Build(live *observe.State) *Spec {
 		return s
 	}
 	annotations, unknown := readAnnotations(live.Group.Members)
-	inherited := inheritedValues(live.Group.Members, annotations)
+	inherited := inheritedValues(live.Group, annotations)
 	s := merge(live, annotations, inherited)
 	if slices.ContainsFunc(s.Active, func(service *Service) bool { return service.TakenOver }) {
 		s = merge(live, annotations, withLiveValues(s, live))
 	}
-	notices := pruneInherited(s)
+	notices := pruneInherited(s, live.Group)
 	s.Problems = slices.Concat(unknown, s.Problems, notices)
 	s.PauseProblems = findPauses(s.Services, &live.Balancer)
 	s.Paused = len(s.PauseProblems) > 0

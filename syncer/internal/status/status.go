@@ -72,7 +72,8 @@ func Build(in Input) []Service {
 func (s Service) withBalancer(service *spec.Service, in Input) Service {
 	live, b := in.Live, &in.Live.Balancer
 	explainedByNodes := slices.ContainsFunc(s.Problems, func(p problem.Problem) bool { return p.Node != "" })
-	if !hasTargets(&in.Wanted.Balancer) && !explainedByNodes {
+	awaitsAdopted := live.Adopted() && !live.Exists()
+	if !hasTargets(&in.Wanted.Balancer) && !explainedByNodes && !awaitsAdopted {
 		s.Problems = append(s.Problems, noTargets(service))
 	}
 	s.Problems = slices.Concat(s.Problems, unmetSettings(service, in), deprecatedType(in))
