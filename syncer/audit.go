@@ -48,6 +48,7 @@ func (s *Syncer) audit(ctx context.Context) {
 	// Rebuild our own caches too, so that a missed event cannot leave them wrong.
 	s.nodes.invalidate()
 	s.index.invalidate()
+	s.secrets.prune(time.Now().Add(-timing.SecretRetention))
 	s.reportUnclassed()
 	s.enqueueUnserved()
 	now := time.Now()

@@ -62,6 +62,9 @@ func (s *Syncer) evaluate(ctx context.Context, key string, use purpose) (*result
 		}
 		changed, err := project.Fetch(ctx, needs, &known)
 		s.reportOutage(project)
+		if err == nil && r.live != nil && s.readSecrets(ctx, r.live.Secrets) {
+			continue
+		}
 		if err != nil || !changed {
 			return r, err
 		}
@@ -91,7 +94,10 @@ func (s *Syncer) stageInput(resolver ownership.Resolver, group ownership.Group, 
 	}
 	history, attempts := s.states.history(group, now)
 	in := stageInput{
-		observed: observe.Input{Resolver: resolver, Group: group, Nodes: s.nodes.get(s.cluster), Pods: pods, EndpointsWithoutNode: withoutNode, History: history, Now: now},
+		observed: observe.Input{
+			Resolver: resolver, Group: group, Nodes: s.nodes.get(s.cluster), Pods: pods, EndpointsWithoutNode: withoutNode,
+			Secrets: s.secrets.all(), History: history, Now: now,
+		},
 		attempts: attempts, explain: use == forPreview,
 	}
 	if use != forPreview {

@@ -61,7 +61,7 @@ func (s *Syncer) send(ctx context.Context, r *result, step diff.Step, done func(
 	if step.Related {
 		plannedOn = nil
 	}
-	err := r.project.Start(ctx, plannedOn, step.Change, done)
+	err := s.startOnce(ctx, r.project, plannedOn, step, done)
 	s.reportOutage(r.project)
 	return err
 }

@@ -140,6 +140,7 @@ func (s *stateStore) history(group ownership.Group, now time.Time) (observe.Hist
 	defer s.mu.Unlock()
 	b := &s.getLocked(group.Writer().Key).balancer
 	history := observe.History{GraceStarts: b.graceStarts, Unrecorded: b.unrecorded, Refused: b.attempts.RefusedMachines(), HeldBack: b.flaps.HeldBack(now), PodStops: b.podStops}
+	history.RefusedUploads = b.attempts.RefusedUploads()
 	for _, m := range group.Members {
 		state := s.getLocked(m.Key)
 		history.EditedAt = timing.Latest(history.EditedAt, state.edits.lastApplied(now))

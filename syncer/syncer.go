@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -52,11 +53,14 @@ type Syncer struct {
 	records  *record.Store
 	journal  *report.Journal
 
-	queue  *queue.Queue[string]
-	gate   *admission.Gate
-	states stateStore
-	nodes  nodeCache
-	index  serviceIndexCache
+	queue   *queue.Queue[string]
+	gate    *admission.Gate
+	states  stateStore
+	nodes   nodeCache
+	index   serviceIndexCache
+	secrets secretCache
+	// sharedWrites holds the running writes that several Services can plan.
+	sharedWrites singleflight.Group
 
 	freshReads freshReads
 
@@ -72,6 +76,7 @@ func New(c *config.Config, cluster Cluster, clients *kube.Clients, connection *h
 	services, timings := kube.NewServices(clients.Core), timing.For(c.ResyncInterval)
 	s := &Syncer{
 		config: c, timings: timings, cluster: cluster, hetzner: connection, services: services, journal: journal,
+		secrets: secretCache{client: clients.Core},
 		records: record.NewStore(clients.Core, c.Namespace),
 		queue:   queue.New[string](timing.ReconcileBackoff, rate.NewLimiter(retriesPerSecond, retryBurst)),
 		states: stateStore{

@@ -11,6 +11,7 @@ const (
 	triggerStart     = "start"
 	triggerService   = "service"
 	triggerEndpoints = "endpoints"
+	triggerSecret    = "secret"
 	triggerAudit     = "audit"
 	triggerDrift     = "drift"
 )

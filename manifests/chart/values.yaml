@@ -16,6 +16,10 @@ singleNode: false
 # Grant the right to evict pods, for Services annotated hcloud-lb-sync/spread: evict.
 evict: false
 
+tlsSecrets:
+  # The namespaces in which the daemon may read Secrets, for Services annotated hcloud-lb-sync/tls-secrets. They must exist.
+  namespaces: []
+
 # More variables, by name: see docs/variables.md. Each is a plain value or, as in HCCM's chart, has `value` or `valueFrom`.
 env: {}
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/tlssecret"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
@@ -58,7 +59,11 @@ func (r Resolver) Orphans() (orphans []problem.Problem) {
 		}
 	}
 	for _, c := range r.Project.Certificates.Items {
-		if c.Labels[LabelCluster] == r.Config.ClusterID && !accountedFor[KeyIn(c.Labels)] {
+		switch {
+		case c.Labels[LabelCluster] != r.Config.ClusterID:
+		case tlssecret.IsUpload(c):
+			orphans = append(orphans, r.orphanedUpload(c, accountedFor)...)
+		case !accountedFor[KeyIn(c.Labels)] && !slices.ContainsFunc(r.Project.Balancers.Items, func(b *hetzner.Balancer) bool { return inUse[b.ID] && tlssecret.IsOn(b, c) }):
 			report("certificate", fmt.Sprintf("hcloud certificate delete %d", c.ID), c.ID, c.Name, c.Labels)
 		}
 	}

@@ -29,6 +29,10 @@ const (
 	CertificateMissing     Reason = "CertificateMissing"
 	CertificatePending     Reason = "CertificatePending"
 	CertificateFailed      Reason = "CertificateFailed"
+	CertificateExpiring    Reason = "CertificateExpiring"
+	CertificateExpired     Reason = "CertificateExpired"
+	SecretInvalid          Reason = "SecretInvalid"
+	SecretUnreadable       Reason = "SecretUnreadable"
 )
 
 // Nodes and targets.

@@ -87,6 +87,9 @@ func TestExamplesDoWhatTheySay(t *testing.T) {
 	w.Must(err)
 	var names []string
 	for _, path := range paths {
+		if filepath.Base(path) == "cert-manager.yaml" {
+			continue // see TestCertManagerExampleWithTheChartsRights
+		}
 		manifest, err := os.ReadFile(path)
 		w.Must(err)
 		for document := range strings.SplitSeq(string(manifest), "\n---") {

@@ -202,7 +202,7 @@ func (w *World) checkDaemons() {
 		}
 	}
 	for _, request := range w.Proxy.Requests() {
-		if request.Status == http.StatusForbidden && !strings.Contains(request.Path, "/pods/") {
+		if request.Status == http.StatusForbidden && !strings.Contains(request.Path, "/pods/") && !strings.Contains(request.Path, "/secrets/") { // these two rights are opt-in
 			w.Errorf("the shipped RBAC denies %s %s", request.Method, request.Path)
 		}
 	}

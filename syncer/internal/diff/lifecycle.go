@@ -53,7 +53,7 @@ func (p *planner) prepareRelated(changes []hetzner.Change) (safe bool) {
 	safe = true
 	for _, change := range changes {
 		switch change.(type) {
-		case hetzner.IssueCertificate, hetzner.RetryCertificate:
+		case hetzner.IssueCertificate, hetzner.UploadCertificate, hetzner.RetryCertificate:
 			p.do(Step{Change: change, Related: true})
 		case hetzner.KeepPrimaryIP:
 			safe = p.do(Step{Change: change, Related: true})

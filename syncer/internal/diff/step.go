@@ -53,6 +53,8 @@ func KeyOf(change hetzner.Change) Key {
 		key.target = c.Target
 	case hetzner.RemoveListener:
 		key.arguments = toJSON(c.Listener.Port)
+	case hetzner.UploadCertificate:
+		key.arguments = c.Name // it is derived from the chain, and a Key must not hold the private key
 	case hetzner.RetryCertificate:
 		key.arguments = toJSON(c.Certificate.ID)
 	case hetzner.LabelCertificate:
@@ -74,6 +76,11 @@ func toJSON[T any](value T) string {
 }
 
 func (k Key) String() string { return fmt.Sprint(k.kind, k.target, k.arguments) }
+
+// Upload returns the name of the certificate, if the key is that of an upload.
+func (k Key) Upload() (name string, uploads bool) {
+	return k.arguments, k.kind == reflect.TypeFor[hetzner.UploadCertificate]()
+}
 
 // Target returns the target that the step adds or removes, if any.
 func (s Step) Target() (target hetzner.Target, adds bool) {

@@ -58,6 +58,7 @@ func findUnusedCertificates(s *spec.Spec, live *observe.State, use certificateUs
 		inUse.Insert(listener.HTTP.Certificates...)
 	}
 	for _, service := range s.Services {
+		result.addUnusedUploads(service, inUse, live)
 		leavesManaged := service.Role == ownership.Leaving && service.Settings.CertificateType.Value == config.Managed
 		if !use.managed.Has(service.Key) && !service.Record.Certificates && !leavesManaged {
 			continue

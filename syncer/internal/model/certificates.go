@@ -12,6 +12,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/tlssecret"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
@@ -20,7 +21,7 @@ const stagingLabel = "HC-Use-Staging-CA"
 
 // certificateChoice is what one HTTPS listener needs.
 type certificateChoice struct {
-	// ids are the certificates that were found. usable means that these are all, and all are issued.
+	// ids are the certificates that were found. usable means that the listener can have exactly these.
 	ids    []int64
 	usable bool
 	// uncertain means that a missing or invalid setting hides which certificates are wanted.
@@ -31,35 +32,43 @@ type certificateChoice struct {
 }
 
 func chooseCertificates(service *spec.Service, s *config.Settings, current hetzner.Listener, live *observe.State) certificateChoice {
-	managed := s.CertificateType.Value == config.Managed
+	managed, secrets := s.CertificateType.Value == config.Managed, s.TLSSecrets.Value
+	choice := certificateChoice{usable: true}
 	switch {
-	case s.CertificateType.Invalid, !managed && s.Certificates.Invalid, managed && (s.ManagedDomains.Invalid || s.ManagedName.Invalid || s.ManagedStaging.Invalid):
-		return certificateChoice{uncertain: true}
+	case s.CertificateType.Invalid, s.TLSSecrets.Invalid, !managed && s.Certificates.Invalid, managed && (s.ManagedDomains.Invalid || s.ManagedName.Invalid || s.ManagedStaging.Invalid):
+		choice = certificateChoice{uncertain: true}
 	case managed && len(s.ManagedDomains.Value) > 0:
-		return managedCertificate(service, s, current, live)
+		choice = managedCertificate(service, s, current, live).withSecrets(service, secrets, current, live)
+	case len(secrets) > 0 && (managed || !s.Certificates.Stated()): // Secrets replace the certificates that were inherited at a takeover
+		choice = choice.withSecrets(service, secrets, current, live)
 	case !managed && len(s.Certificates.Value) > 0:
-		return existingCertificates(s.Certificates.Value, live.Catalog)
+		choice = existingCertificates(service, s.Certificates.Value, live.Catalog).withSecrets(service, secrets, current, live)
+	default:
+		choice = certificateChoice{uncertain: true, problems: []problem.Problem{{
+			Reason: problem.CertificateMissing, Message: "an https listener needs a certificate, and none is stated",
+			Remedy: fmt.Sprintf("set %s or %s, or set %s to managed and %s; to pass TLS through, use the protocol tcp",
+				annotation.TLSSecrets.Name(), annotation.HTTPCertificates.Name(), annotation.CertificateType.Name(), annotation.HTTPManagedCertificateDomains.Name()),
+		}}}
 	}
-	return certificateChoice{uncertain: true, problems: []problem.Problem{{
-		Reason: problem.CertificateMissing, Message: "an https listener needs a certificate, and none is stated",
-		Remedy: fmt.Sprintf("set %s, or set %s to managed and %s; to pass TLS through, use the protocol tcp",
-			annotation.HTTPCertificates.Name(), annotation.CertificateType.Name(), annotation.HTTPManagedCertificateDomains.Name()),
-	}}}
+	return choice
 }
 
-func existingCertificates(references []string, catalog *observe.Catalog) certificateChoice {
+func existingCertificates(service *spec.Service, references []string, catalog *observe.Catalog) certificateChoice {
 	choice := certificateChoice{usable: true}
 	for _, reference := range references {
-		if c, found := catalog.Certificate(reference); found {
+		p := problem.Problem{Reason: problem.CertificateMissing, Subject: reference}
+		switch c, found := catalog.Certificate(reference); {
+		case !found:
+			p.Message = fmt.Sprintf("%s: the project has no certificate %s", annotation.HTTPCertificates.Name(), config.Quote(reference))
+			p.Remedy = "upload it, or use a name or ID from: hcloud certificate list"
+		case tlssecret.IsUpload(c) && c.Labels[ownership.LabelNamespace] != service.Namespace():
+			p.Message = fmt.Sprintf("%s: certificate %s comes from a Secret of another namespace", annotation.HTTPCertificates.Name(), config.Quote(reference))
+			p.Remedy = "put the certificate and its key into a Secret of this namespace, and name it in " + annotation.TLSSecrets.Name()
+		default:
 			choice.use(c, catalog)
 			continue
 		}
-		choice.usable = false
-		choice.problems = append(choice.problems, problem.Problem{
-			Reason: problem.CertificateMissing, Subject: reference,
-			Message: fmt.Sprintf("%s: the project has no certificate %s", annotation.HTTPCertificates.Name(), config.Quote(reference)),
-			Remedy:  "upload it, or use a name or ID from: hcloud certificate list",
-		})
+		choice.usable, choice.problems = false, append(choice.problems, p)
 	}
 	return choice
 }

@@ -162,5 +162,5 @@ func joinChanges(lists ...[]hetzner.Change) (all []hetzner.Change) {
 func (w *Wanted) Fingerprint() [sha256.Size]byte {
 	b := w.Balancer
 	return sha256.Sum256(fmt.Append(nil, w.Action, b.Name, b.Labels, b.Type.Name, b.Algorithm, b.Protected, b.Public,
-		b.IPv4.ReverseDNS, b.IPv6.ReverseDNS, b.Attachment.Network, w.Attachment, b.Listeners, sortedTargets(b.Targets)))
+		b.IPv4.ReverseDNS, b.IPv6.ReverseDNS, b.Attachment.Network, w.Attachment, b.Listeners, sortedTargets(b.Targets), uploadNames(w.Related)))
 }

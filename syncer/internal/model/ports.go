@@ -48,6 +48,7 @@ func (p *servicePorts) buildListener(service *spec.Service, port spec.Port, live
 	}
 	p.Problems.Add(service.Key, port.Problems...)
 	s, current := &port.Settings, live.OwnListener(service.Member, port.Port)
+	p.Problems.Add(service.Key, expiryProblems(current, live)...)
 	exists, portsInvalid := current.Port != 0, service.Settings.Ports.Invalid
 	if portsInvalid || s.Protocol.Invalid || !exists && (s.ProxyProtocol.Invalid || s.DestinationPort.Invalid) {
 		// A guess could expose the port in the wrong way. Keep the live listener, and open no new one.

@@ -8,11 +8,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/problems"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/tlssecret"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
@@ -25,6 +27,8 @@ type Input struct {
 	Nodes    *topology.Nodes
 	// Pods holds each Service's pods by its key.
 	Pods map[string]topology.Pods
+	// Secrets holds the last read of each TLS Secret.
+	Secrets map[cache.ObjectName]tlssecret.Secret
 	// EndpointsWithoutNode holds the keys of the Services that have endpoints, and none of them on a Node.
 	EndpointsWithoutNode sets.Set[string]
 
@@ -40,6 +44,8 @@ type History struct {
 	CreateVisibleAt time.Time
 	// Refused holds the machines that Hetzner did not accept as targets.
 	Refused map[hetzner.Target]bool
+	// RefusedUploads holds the names of the certificates that Hetzner did not accept.
+	RefusedUploads sets.Set[string]
 	// GraceStarts holds the start of each grace period that is running.
 	GraceStarts map[string]time.Time
 	// Unrecorded are our targets according to a record that could not be written.
@@ -66,6 +72,7 @@ type State struct {
 	Pods    map[string]topology.Pods
 	History History
 	Catalog *Catalog
+	Secrets *Secrets
 	// EndpointsWithoutNode is the input of the same name.
 	EndpointsWithoutNode sets.Set[string]
 	// PodStops is keyed by Service.
@@ -91,6 +98,7 @@ func Build(in Input) *State {
 	}
 	s.Record.Targets = slices.Concat(s.Record.Targets, in.History.Unrecorded)
 	s.Catalog = &Catalog{project: in.Resolver.Project, timings: s.Timings, now: in.Now, editedAt: in.History.EditedAt}
+	s.Secrets = newSecrets(in, s.Catalog)
 	if in.Group.Balancer != nil {
 		s.Balancer = *in.Group.Balancer
 	}

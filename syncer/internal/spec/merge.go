@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/problems"
@@ -37,20 +39,26 @@ func merge(live *observe.State, annotations []config.Layer, inherited []map[stri
 
 func mergePorts(service *Service, live *observe.State) (ports []Port) {
 	for _, servicePort := range service.Service.Spec.Ports {
-		port := Port{ServicePort: servicePort, QuickChecks: usesQuickChecks(service.Member, servicePort, live)}
-		port.stated = slices.DeleteFunc(slices.Clone(service.Stated), func(e config.Entry) bool { return e.Key.Scope() != config.ListenerScope })
-		for _, entry := range service.Settings.Ports.Value {
-			if entry.Matches(port.Port, port.Name) {
-				layer, unknown := entry.Layer()
-				port.stated, port.Problems = append(port.stated, layer...), append(port.Problems, asProblems(problem.UnknownAnnotation, unknown)...)
-			}
-		}
-		var mistakes []config.Mistake
-		port.Settings, mistakes = defaultsFor(service, port.Port, live.Config).With(port.stated, config.Annotation)
-		port.Problems = append(port.Problems, asProblems(problem.InvalidAnnotation, mistakes)...)
+		port := mergePort(service, servicePort, live.Config)
+		port.QuickChecks = usesQuickChecks(service.Member, servicePort, live)
 		ports = append(ports, port)
 	}
 	return ports
+}
+
+func mergePort(service *Service, servicePort corev1.ServicePort, c *config.Config) Port {
+	port := Port{ServicePort: servicePort}
+	port.stated = slices.DeleteFunc(slices.Clone(service.Stated), func(e config.Entry) bool { return e.Key.Scope() != config.ListenerScope })
+	for _, entry := range service.Settings.Ports.Value {
+		if entry.Matches(port.Port, port.Name) {
+			layer, unknown := entry.Layer()
+			port.stated, port.Problems = append(port.stated, layer...), append(port.Problems, asProblems(problem.UnknownAnnotation, unknown)...)
+		}
+	}
+	var mistakes []config.Mistake
+	port.Settings, mistakes = defaultsFor(service, port.Port, c).With(port.stated, config.Annotation)
+	port.Problems = append(port.Problems, asProblems(problem.InvalidAnnotation, mistakes)...)
+	return port
 }
 
 // balancerAnnotations takes each balancer-wide setting from the oldest Service of the owner's namespace that states it.

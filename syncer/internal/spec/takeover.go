@@ -104,7 +104,7 @@ func unstatedDifferences(service *corev1.Service, port Port, live hetzner.Listen
 			port.Settings, _ = port.Settings.With(config.Layer{{Key: field.key, Text: field.read(live)}}, config.Inherited)
 		}
 	}
-	if ids := live.HTTP.Certificates; len(ids) > 0 && !port.Settings.Certificates.Stated() && port.Settings.CertificateType.Value != config.Managed {
+	if ids := live.HTTP.Certificates; len(ids) > 0 && !port.Settings.Certificates.Stated() && !port.Settings.TLSSecrets.Stated() && port.Settings.CertificateType.Value != config.Managed {
 		found[annotation.HTTPCertificates] = strings.ReplaceAll(strings.Trim(fmt.Sprint(ids), "[]"), " ", ",")
 	}
 	return found

@@ -43,7 +43,7 @@ func stepProblems(in Input) (found []problem.Problem) {
 			refusedNodes[codeOf(a.Err)] = append(refusedNodes[codeOf(a.Err)], nodeOf[a.Machine])
 		default:
 			found = problem.Add(found, problem.Problem{
-				Reason: problem.ChangeRefused, Subject: step.Key.String(), Remedy: remedyFor(a.Err, in),
+				Reason: problem.ChangeRefused, Subject: step.Key.String(), Remedy: remedyForStep(step, a.Err, in),
 				Message: fmt.Sprintf("Hetzner did not %s: %v", step.Description, a.Err),
 			})
 		}

@@ -34,6 +34,9 @@ const (
 	// MinPoll is the least time between two reads for a balancer or certificate that Hetzner is still creating.
 	MinPoll = 2 * time.Second
 
+	// SecretRetention is how long a Secret stays in memory after its last read. It outlasts any reconcile that uses it.
+	SecretRetention = ReconcileTimeout
+
 	// MinHealthPoll is the least time between two reads for a target's health. It is half of the shortest check interval.
 	MinHealthPoll = 1500 * time.Millisecond
 	// HealthWaitMargin is added to the time that a new target needs for its checks, before the wait is reported.
@@ -84,6 +87,10 @@ type Timings struct {
 	// CertificateGrace is how long a deleted Service's certificates wait for its
 	// return. Let's Encrypt issues only a few for the same domains in a week.
 	CertificateGrace time.Duration
+	// SecretMaxAge is the time between two reads of a TLS Secret. The rest of the interval is for the upload and the switch.
+	SecretMaxAge time.Duration
+	// SecretIssueTime is how long a missing Secret is only a notice. A DNS challenge can take several minutes.
+	SecretIssueTime time.Duration
 
 	// ListingMaxAge is how old a listing may be that has what we look for. Networks and certificates rarely change.
 	ListingMaxAge time.Duration
@@ -120,6 +127,8 @@ func For(resyncInterval time.Duration) Timings {
 	return Timings{
 		TargetGrace:      max(minute/2, 3*time.Second),
 		CertificateGrace: 5 * minute,
+		SecretMaxAge:     minute * 3 / 4,
+		SecretIssueTime:  10 * minute,
 
 		ListingMaxAge: 60 * minute,
 		MinRecheck:    minute,

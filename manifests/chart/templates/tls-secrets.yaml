@@ -1,0 +1,27 @@
+{{- range (.Values.tlsSecrets | default dict).namespaces | default list | uniq }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hcloud-lb-sync-tls-secrets
+  namespace: {{ quote . }}
+rules:
+  # Without list and watch, the daemon can read a Secret only if it knows the name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hcloud-lb-sync-tls-secrets
+  namespace: {{ quote . }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: hcloud-lb-sync-tls-secrets
+subjects:
+  - kind: ServiceAccount
+    name: hcloud-lb-sync
+    namespace: {{ $.Release.Namespace }}
+{{- end }}

@@ -1,0 +1,23 @@
+package spec
+
+import (
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+)
+
+// TLSSecretsOf returns the Secrets that a Service names for its HTTPS listeners.
+// Unlike Build, it works for a Service of any group.
+func TLSSecretsOf(m ownership.Member, c *config.Config) (names []string) {
+	if m.Service == nil || !config.HasOwnAnnotation(m.Service.Annotations) {
+		return nil
+	}
+	service := &Service{Member: m, Inherited: m.Record.Inherited}
+	service.Stated, _ = config.ReadAnnotations(m.Service.Annotations)
+	service.Settings, _ = defaultsFor(service, 0, c).With(service.Stated, config.Annotation)
+	for _, servicePort := range m.Service.Spec.Ports {
+		if port := mergePort(service, servicePort, c); port.Settings.Protocol.Value == "https" {
+			names = append(names, port.Settings.TLSSecrets.Value...)
+		}
+	}
+	return names
+}
