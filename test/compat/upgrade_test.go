@@ -4,6 +4,7 @@ package compat
 
 import (
 	"maps"
+	"net"
 	"slices"
 	"testing"
 
@@ -150,6 +151,11 @@ func publishedBy(w *World, services []string) map[string]publication {
 	all := map[string]publication{}
 	for _, name := range services {
 		service := w.Service(name)
+		for i, ingress := range service.Status.LoadBalancer.Ingress {
+			if net.ParseIP(ingress.IP).IsPrivate() {
+				service.Status.LoadBalancer.Ingress[i].IPMode = nil // the upgrade corrects it to Proxy
+			}
+		}
 		all[name] = publication{service.Status.LoadBalancer.Ingress, service.Finalizers}
 	}
 	return all

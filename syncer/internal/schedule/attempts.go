@@ -117,7 +117,7 @@ func (all Attempts) AfterEdit(editedAt time.Time) Attempts {
 func (all Attempts) RefusedMachines() map[hetzner.Target]bool {
 	refused := map[hetzner.Target]bool{}
 	for _, a := range all {
-		if a.KeepsFailing() && a.Machine != (hetzner.Target{}) {
+		if a.KeepsFailing() && !hetzner.IsOutage(a.Err) && a.Machine != (hetzner.Target{}) {
 			refused[a.Machine] = true
 		}
 	}
