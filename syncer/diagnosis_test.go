@@ -184,3 +184,16 @@ func TestHCCMIsNotBlamedForChangesToAServiceWithAClass(t *testing.T) {
 		w.Expect(strings.Contains(remedy, "Terraform") && !strings.Contains(remedy, "HCCM"), "remedy: %s", remedy)
 	})
 }
+
+func TestNodeWithOnlyATailscaleAddressIsMatchedByName(t *testing.T) {
+	simulate(t, func(w *World) {
+		server := w.AddServer("node")
+		w.AddBareNode("node", ProviderID("k3s://node"), Address(corev1.NodeInternalIP, "100.101.5.7"))
+		w.AddBareNode("laptop", ProviderID("k3s://laptop"), Address(corev1.NodeExternalIP, "100.101.5.8"))
+		w.Start()
+		w.AddService("web")
+		w.AwaitTargets("web", server.ID)
+		w.AwaitProblem("web", "NodeUnidentified", "laptop")
+		noRefusals(w)
+	})
+}

@@ -59,7 +59,7 @@ func (u *unhealthyNodes) failingOn(l hetzner.Listener, nodeOf map[hetzner.Target
 	timeToRecover := time.Duration(l.Check.Interval*l.Check.Retries) * time.Second
 	for target, byPort := range b.TargetHealth {
 		node := live.Nodes.Named(nodeOf[target.Machine()])
-		if byPort[l.Port] != hetzner.Unhealthy || node == nil || node.Leaving {
+		if byPort[l.Port] != hetzner.Unhealthy || node == nil || node.Leaving || node.Cordoned {
 			continue
 		}
 		key := fmt.Sprintf("unhealthy %d %s", l.Port, node.UID)

@@ -86,9 +86,16 @@ func NewNode(node *corev1.Node) *Node {
 	return n
 }
 
+// unreachableRanges are neither on the internet nor possible in a Hetzner network.
+var unreachableRanges = []netip.Prefix{
+	netip.MustParsePrefix("100.64.0.0/10"), // carrier-grade NAT, which Tailscale and NetBird use
+	netip.MustParsePrefix("192.0.0.0/24"),  // translation on hosts that have only IPv6
+	netip.MustParsePrefix("240.0.0.0/4"),   // reserved, and used by some overlay networks
+}
+
 func (n *Node) addAddress(ip netip.Addr) {
 	switch {
-	case !ip.IsGlobalUnicast():
+	case !ip.IsGlobalUnicast(), slices.ContainsFunc(unreachableRanges, func(r netip.Prefix) bool { return r.Contains(ip) }):
 	case ip.Is4() && ip.IsPrivate():
 		n.PrivateIP = cmp.Or(n.PrivateIP, ip)
 	case ip.Is4():
