@@ -3,8 +3,10 @@
 package compat
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,7 +31,8 @@ func incompatibleChanges(t *testing.T, oldDir, newDir string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return changes
+	v := versions{loadTypes(t, oldDir), loadTypes(t, newDir)}
+	return strings.Join(slices.DeleteFunc(slices.Collect(strings.Lines(changes)), v.isOnlyAliased), "")
 }
 
 func TestReleasedGoAPIStillCompiles(t *testing.T) {
@@ -57,12 +60,29 @@ func TestAPICheckFindsOnlyIncompatibleChanges(t *testing.T) {
 		}
 		return dir
 	}
+	const members = "struct{ A int }; func (%[1]s) M() {}\n"
+	var before, aliases string
+	for _, name := range []string{"Whole", "LostField", "LostMethod", "OtherField", "Incomparable"} {
+		before += fmt.Sprintf("type %[1]s "+members, name)
+		aliases += fmt.Sprintf("type %[1]s = inner.%[1]s\n", name)
+	}
 	changes := incompatibleChanges(t, moduleWith(map[string]string{
 		"kept": "func Dropped() {}; func Retyped(int) {}; type Renamed int", "gone": "", "kept/internal/hidden": "func Private() {}",
+		"moved": before + "func Same(...*Whole) map[string][]Whole { return nil }; func Swapped(Whole) {}",
+		"user":  `import "` + module + `/kept"; func Use(kept.Renamed) {}`,
 	}), moduleWith(map[string]string{
-		"kept": "func Retyped(string) {}; type Better int; type Renamed = Better; func Added() {}",
+		"kept":  "func Retyped(string) {}; type Better int; type Renamed = Better; func Added() {}",
+		"moved": `import "` + module + `/internal/inner"; ` + aliases + "func Same(...*Whole) map[string][]Whole { return nil }; func Swapped(LostField) {}",
+		"user":  `import "` + module + `/kept"; func Use(kept.Better) {}`,
+		"internal/inner": `
+			type Whole struct{ A, B int };                  func (Whole) M() {}
+			type LostField struct{};                        func (LostField) M() {}
+			type LostMethod struct{ A int };                func (*LostMethod) M() {}
+			type OtherField struct{ A string };             func (OtherField) M() {}
+			type Incomparable struct{ A int; b []int };     func (Incomparable) M() {}`,
 	}))
-	if !ContainsAll(changes, "Dropped", "Retyped", "/gone") || strings.Count(changes, "\n") != 3 {
-		t.Errorf("want a line each for Dropped, Retyped and package gone; got:\n%s", changes)
+	want := []string{"Dropped", "Retyped", "/gone", "moved.LostField:", "moved.LostMethod:", "moved.OtherField:", "moved.Incomparable:", "moved.Swapped:"}
+	if !ContainsAll(changes, want...) || strings.Count(changes, "\n") != len(want) {
+		t.Errorf("want one line each for %v; got:\n%s", want, changes)
 	}
 }
