@@ -47,6 +47,11 @@ func (s *Syncer) execute(ctx context.Context, r *result) error {
 }
 
 func (s *Syncer) send(ctx context.Context, r *result, step diff.Step, done func(balancerID int64, err error)) error {
+	if step.Creates() {
+		if err := s.verifyClaim(r); err != nil {
+			return err
+		}
+	}
 	if step.Creates() || slices.ContainsFunc(r.group.Members, func(m ownership.Member) bool { return m.Role == ownership.Leaving }) {
 		if err := s.verifyCache(ctx, r.group); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/policy"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/status"
@@ -59,7 +60,7 @@ func (s *Syncer) reconcile(ctx context.Context, key string, priority queue.Prior
 // Each stage takes the results of earlier ones and does not modify them.
 func runStages(in stageInput) *result {
 	live := observe.Build(in.observed)
-	settings := spec.Build(live)
+	settings := policy.Apply(spec.Build(live), live, live.Config.Tenants)
 	wanted := model.Build(settings, live, in.explain)
 	records := model.BuildRecords(settings, live, wanted)
 	plan := diff.Build(live.Balancer, wanted, diff.History{Undo: live.Record.Undo, NewTargets: in.newTargets, Skip: in.holds.Skips(live, in.attempts)})
@@ -78,7 +79,7 @@ type result struct {
 	group ownership.Group
 	// live is what exists: the balancer and its phase, the Nodes and the pods.
 	live *observe.State
-	// spec is what the Services ask for.
+	// spec is what the Services ask for, as far as the policy allows it.
 	spec *spec.Spec
 	// wanted is what the balancer should look like.
 	wanted *model.Wanted

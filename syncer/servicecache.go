@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/policy"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/progress"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 )
@@ -52,7 +53,7 @@ func (s *Syncer) withResolver(known *hetzner.Snapshot, use func(ownership.Resolv
 	s.updateServiceIndex()
 	s.index.mu.RLock()
 	defer s.index.mu.RUnlock()
-	use(ownership.Resolver{Config: s.config, ServiceIndex: s.index.index, Project: known})
+	use(ownership.Resolver{Config: s.config, ServiceIndex: s.index.index, Project: known, Admit: policy.Admit(s.config.Tenants)})
 }
 
 // service returns a Service with our own writes to it, or nil.
@@ -96,6 +97,19 @@ func (s *Syncer) verifyCache(ctx context.Context, group ownership.Group) error {
 		}
 	}
 	return nil
+}
+
+// verifyClaim fails if a tenant may no longer create its balancer. Two Services that
+// were decided at the same time see each other's claim once their records are stored.
+func (s *Syncer) verifyClaim(r *result) (err error) {
+	if s.config.Tenants.IsTenant(r.group.Owner()) {
+		s.withResolver(new(r.project.Snapshot()), func(resolver ownership.Resolver) {
+			if resolver.Resolve(r.key()).Refusal != nil {
+				err = progress.ErrCacheLags
+			}
+		})
+	}
+	return err
 }
 
 func matchesCache(live *corev1.Service, cached ownership.Member) bool {

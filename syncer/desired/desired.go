@@ -12,6 +12,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/policy"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/status"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
@@ -77,12 +78,17 @@ type Memory struct {
 // Build returns the desired state of in.Group. If Result.Needs asks for newer
 // listings than in.Project has, fetch them and call it again.
 func Build(in Input) *Result {
+	resolver := ownership.Resolver{Config: in.Config, ServiceIndex: (*ownership.ServiceIndex)(in.Roster), Project: in.Project, Admit: policy.Admit(in.Config.Tenants)}
+	if in.Config.Tenants.Enabled() { // World.Resolve cannot ask the policy
+		if admitted := resolver.Resolve(in.Group.Writer().Key); len(admitted.Members) > 0 {
+			in.Group = admitted
+		}
+	}
 	live := observe.Build(observe.Input{
-		Resolver: ownership.Resolver{Config: in.Config, ServiceIndex: (*ownership.ServiceIndex)(in.Roster), Project: in.Project},
-		Group:    in.Group, Nodes: in.Nodes, Pods: in.Pods, Now: in.Now,
+		Resolver: resolver, Group: in.Group, Nodes: in.Nodes, Pods: in.Pods, Now: in.Now,
 		History: observe.History{EditedAt: in.Memory.ChangedAt, CreateVisibleAt: in.Memory.UnsureUntil, Refused: in.Memory.Refused, GraceStarts: in.Memory.Lingering},
 	})
-	settings := spec.Build(live)
+	settings := policy.Apply(spec.Build(live), live, in.Config.Tenants)
 	wanted := model.Build(settings, live, in.Explain)
 	records := model.BuildRecords(settings, live, wanted)
 

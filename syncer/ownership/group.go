@@ -126,6 +126,9 @@ func (r Resolver) groupOf(self Member, b *hetzner.Balancer) Group {
 	switch {
 	case len(holders) > 0:
 	case group.owner == "":
+		if refusal := r.awaitedByOther(all, b.Name); refusal != nil {
+			return refuse(self, refusal)
+		}
 		if group.owner = r.firstAdmitted(newcomers, b); group.owner == "" {
 			return refuse(self, r.claimRefusal(self, b))
 		}

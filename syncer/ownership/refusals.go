@@ -82,7 +82,7 @@ func (r Resolver) balancerRefusal(b *hetzner.Balancer, self Member, holders []Me
 	return nil
 }
 
-// awaitedByOther keeps the name of a deleted adopted balancer free, so that its tool can create it again.
+// awaitedByOther keeps the name of a deleted adopted balancer for the Services that had it.
 func (r Resolver) awaitedByOther(all []Member, name string) *problem.Problem {
 	slices.SortFunc(all, byClaimAge)
 	for _, m := range all {

@@ -59,10 +59,13 @@ func nextRecord(service *spec.Service, position int, s *spec.Spec, live *observe
 	if !live.Exists() && (len(s.Active) == 0 || live.Adopted()) || live.Group.Abandoned {
 		return next
 	}
-	if !live.Adopted() {
+	switch {
+	case !live.Adopted():
 		next.Named = ""
-	} else if active {
+	case active:
 		next.Named = ownership.BalancerName(service.Service)
+	case len(s.Active) == 0:
+		next.Named = w.Balancer.Name // once our labels are gone, only the name confirms the record
 	}
 	b := w.Owned
 	b.ID, b.Origin, b.Token, b.Undo = live.Balancer.ID, live.Group.Origin, live.Token, live.Record.Undo

@@ -145,7 +145,7 @@ func (in Input) isCleanedUp() bool {
 		case hetzner.SetPublic, hetzner.SetAlgorithm, hetzner.SetType, hetzner.Rename:
 			// A hand-back waits for an outage to end. It gives up a setting that Hetzner refuses to restore.
 			attempt := in.Attempts[step.Key]
-			return lastService && (hetzner.KindOf(attempt.Err) != hetzner.Refused || hetzner.IsOutage(attempt.Err) || attempt.failures < maxTransientFailures)
+			return lastService && (hetzner.KindOf(attempt.Err) != hetzner.Refused || attempt.failures < maxTransientFailures)
 		case hetzner.RemoveTarget:
 			// Hetzner sometimes cannot remove the target of a deleted server. That must not block the Service's deletion.
 			return lastService && (step.LabelsServer() || in.Attempts[step.Key].failures < maxTransientFailures)

@@ -1,0 +1,161 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+)
+
+func claimAdoption(claim ownership.Claim, _ config.TenantLimits) (violation, bool) {
+	if b := claim.Balancer; b != nil && !permits(b.Labels, claim.Namespace) {
+		return adoptionOf(b, claim.Namespace), true
+	}
+	return violation{}, false
+}
+
+func adoptionOf(b *hetzner.Balancer, namespace string) violation {
+	return needsLabel("the adoption of balancer "+config.Quote(b.Name), namespace, "load-balancer", b.ID)
+}
+
+func checkAdoption(c check) {
+	s, b := &c.spec.Balancer, &c.live.Balancer
+	if !c.live.Exists() || !c.live.Adopted() {
+		return
+	}
+	if !permits(b.Labels, c.namespace) {
+		c.keep(adoptionOf(b, c.namespace))
+	}
+	if s.OnDelete.Value == config.Delete {
+		c.refuse(c.needsTrust(stated(annotation.OnDelete, config.Delete)))
+		s.OnDelete = config.Setting[config.DeletePolicy]{}
+	}
+	if s.Name.Stated() && s.Name.Value != b.Name {
+		c.refuse(c.needsTrust(stated(annotation.Name, s.Name.Value)))
+		s.Name = config.Setting[string]{}
+	}
+}
+
+func claimCount(claim ownership.Claim, limits config.TenantLimits) (violation, bool) {
+	return tooMany("one more balancer", claim.Namespace, limits), claim.HasAtLeast(limits.MaxBalancers)
+}
+
+func tooMany(what, namespace string, limits config.TenantLimits) violation {
+	return violation{
+		fmt.Sprintf("%s for namespace %s, which may have %d,", what, namespace, limits.MaxBalancers),
+		fmt.Sprintf("share a balancer by stating its %s, or ask the operator to delete a retained one or to raise LBSYNC_TENANT_MAX_BALANCERS", annotation.Name.Name()),
+	}
+}
+
+// checkCount reports the newest balancers of a namespace that has too many.
+func checkCount(c check) {
+	owned := ownership.BalancersOf(c.namespace, c.live.Config.ClusterID, c.live.Catalog.Balancers())
+	if i := slices.IndexFunc(owned, func(b *hetzner.Balancer) bool { return b.ID == c.live.Balancer.ID }); i >= c.limits.MaxBalancers {
+		c.keep(tooMany("this balancer", c.namespace, c.limits))
+	}
+}
+
+// checkType compares types by name: a larger type has a later name.
+func checkType(c check) {
+	s, current := &c.spec.Balancer, c.live.Balancer.Type.Name
+	remedy := fmt.Sprintf("use %s, or ask the operator to raise LBSYNC_TENANT_MAX_TYPE", c.limits.MaxType)
+	if current > c.limits.MaxType && !c.live.Adopted() {
+		c.keep(violation{"the type " + current, remedy})
+	}
+	largest := max(c.limits.MaxType, current)
+	limit := func(key config.Key, setting *config.Setting[string]) {
+		if setting.Value > largest && setting.Stated() {
+			c.refuse(violation{stated(key, setting.Value), remedy})
+		}
+		setting.Value = min(setting.Value, largest)
+	}
+	limit(annotation.Type, &s.Type)
+	limit(annotation.MaxType, &s.MaxType)
+}
+
+func checkNetwork(c check) {
+	setting, byDefault := &c.spec.Balancer.Network, c.live.Config.Defaults.Standard.Network.Value
+	// The network of an adopted balancer is never changed.
+	if setting.Value == "" || setting.Value == byDefault || c.live.Adopted() || len(c.spec.Active) == 0 {
+		return
+	}
+	network, found := c.live.Catalog.Network(setting.Value)
+	if !found || permits(network.Labels, c.namespace) {
+		return
+	}
+	if byDefault != "" {
+		if other, _ := c.live.Catalog.Network(byDefault); other.ID == network.ID {
+			return
+		}
+	}
+	c.live.Catalog.RecheckNetworks()
+	v := needsLabel("network "+config.Quote(network.Name), c.namespace, "network", network.ID)
+	if network.ID == c.live.Balancer.Attachment.Network {
+		c.keep(v)
+		return
+	}
+	c.refuse(v)
+	setting.Invalid = true
+}
+
+func checkPublic(c check) {
+	setting := &c.spec.Balancer.DisablePublic
+	if !c.live.Config.Defaults.Standard.DisablePublic.Value || setting.Value || c.live.Adopted() && !setting.Stated() {
+		return
+	}
+	v := c.needsTrust(stated(annotation.DisablePublicNetwork, false))
+	if c.live.Exists() && c.live.Balancer.Public && c.hasServed() {
+		c.keep(v)
+		return
+	}
+	c.refuse(v)
+	setting.Value = true
+}
+
+// hasServed is false for a new private balancer, which is public without listeners until it has its chosen private address.
+func (c check) hasServed() bool { return len(c.live.Balancer.Listeners) > 0 || c.live.Adopted() }
+
+func checkServerLabels(c check) {
+	setting := &c.spec.Balancer.TargetMode
+	if setting.Value != config.ByLabel || c.live.Config.Defaults.Standard.TargetMode.Value == config.ByLabel {
+		return
+	}
+	v := c.needsTrust(stated(annotation.TargetMode, config.ByLabel))
+	if slices.ContainsFunc(c.live.Balancer.Targets, observe.IsOurSelector) {
+		c.keep(v)
+		return
+	}
+	c.refuse(v)
+	setting.Value = config.ByServer
+}
+
+// checkProtect leaves a refused setting unstated. An invalid one would keep the balancer from being deleted.
+func checkProtect(c check) {
+	setting, protected := &c.spec.Balancer.Protect, c.live.Balancer.Protected
+	v := c.needsTrust(stated(annotation.Protect, setting.Value))
+	switch {
+	case !setting.Stated():
+	case setting.Value && protected:
+		c.keep(v)
+	case setting.Value, c.live.Adopted() && c.live.Record.Original.Protected.Undone(protected):
+		c.refuse(v)
+		*setting = config.Setting[bool]{}
+	}
+}
+
+// checkPause keeps a pause from before the limits, because the changes that it holds back could interrupt traffic.
+func checkPause(c check) {
+	setting, v := &c.service.Settings.Paused, c.needsTrust(stated(annotation.Paused, true))
+	switch {
+	case setting.Value && predatesLimits(c.service, c.live):
+		c.keep(v)
+		return
+	case setting.Value:
+		c.refuse(v)
+	}
+	*setting = config.Setting[bool]{} // an invalid value would block the deletion
+}

@@ -1,0 +1,74 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+)
+
+// checkForeignListeners leaves a refused setting unstated, because an adopted balancer gets only what is stated.
+func checkForeignListeners(c check) {
+	if !c.live.Adopted() || !slices.ContainsFunc(c.live.Balancer.Listeners, c.servesOthers) {
+		return
+	}
+	s, b, original := &c.spec.Balancer, &c.live.Balancer, c.live.Record.Original
+	wasPrivate := record.Change[bool]{From: !original.Public.From, To: !original.Public.To}
+	keepLive(c, annotation.Name, &s.Name, b.Name, original.Name)
+	keepLive(c, annotation.AlgorithmType, &s.Algorithm, b.Algorithm, original.Algorithm)
+	keepLive(c, annotation.DisablePublicNetwork, &s.DisablePublic, !b.Public, wasPrivate)
+	if s.Type.Value < b.Type.Name {
+		keepLive(c, annotation.Type, &s.Type, b.Type.Name, original.Type)
+	}
+	if b.Protected {
+		keepLive(c, annotation.Protect, &s.Protect, true, original.Protected)
+	}
+	// Other tools may find the balancer by its labels.
+	s.Labels.Value = maps.Clone(s.Labels.Value)
+	for _, key := range slices.Sorted(maps.Keys(s.Labels.Value)) {
+		if value, exists := b.Labels[key]; exists && value != s.Labels.Value[key] && !slices.Contains(c.live.Record.Labels, key) {
+			c.refuse(harmsForeignListeners(stated(annotation.Labels, key+"="+s.Labels.Value[key])))
+			delete(s.Labels.Value, key)
+		}
+	}
+}
+
+// servesOthers is false for a listener that another tool made for one of our Services.
+func (c check) servesOthers(l hetzner.Listener) bool {
+	return !slices.ContainsFunc(c.spec.Services, func(service *spec.Service) bool {
+		return c.live.OwnsListener(service.Member, l) || service.Service != nil && ownership.LeadsTo(l, service.Service)
+	})
+}
+
+// keepLive refuses a stated value unless it is the live one, or undoes a change of ours.
+func keepLive[T comparable](c check, key config.Key, setting *config.Setting[T], live T, ours record.Change[T]) {
+	if setting.Stated() && !setting.Invalid && setting.Value != live && setting.Value != ours.Undone(live) {
+		c.refuse(harmsForeignListeners(stated(key, setting.Value)))
+		*setting = config.Setting[T]{Value: live}
+	}
+}
+
+func harmsForeignListeners(what string) violation {
+	return violation{what, "remove it, or ask the operator to make the change with the tool that made the balancer"}
+}
+
+// checkGuest covers what the spec stage leaves to each Service, although it affects all of them.
+func checkGuest(c check) {
+	if !c.live.Group.IsGuest(c.service.Member) {
+		return
+	}
+	remedy := "remove it, or have a Service in namespace " + c.live.Group.Owner() + " state it"
+	if c.service.Settings.Paused.Value {
+		c.refuse(violation{stated(annotation.Paused, true), remedy})
+	}
+	c.service.Settings.Paused = config.Setting[bool]{}
+	if address := statedAddress(c.service); address != "" && !c.live.Exists() && address != c.live.Record.PrimaryIP {
+		c.refuse(violation{describeAddress(address), remedy})
+		removeAddress(c.service)
+	}
+}
