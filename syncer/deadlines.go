@@ -57,7 +57,7 @@ func (d *deadlineReporter) check(ctx context.Context) {
 
 func (d *deadlineReporter) project(now time.Time) progress.Project {
 	// At the refill rate, the quota is free for a moment before each request.
-	if d.hetzner.Usage().Wait > 0 || d.gate.WaitsForQuota() {
+	if usage := d.hetzner.Usage(); usage.Wait > 0 || usage.Left <= 1 {
 		d.quotaShortAt = now
 	}
 	project := progress.Project{BalancerLimit: d.gate.BalancerLimit(), QuotaShort: now.Sub(d.quotaShortAt) < timing.QuotaDeadline}

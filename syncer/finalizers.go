@@ -33,17 +33,10 @@ func (s *Syncer) saveRecords(ctx context.Context, r *result) error {
 			return err
 		}
 	}
-	err := s.putRecords(ctx, r.work.Records)
-	s.states.with(r.key(), func(state *serviceState) {
-		if next := r.work.Records[r.key()]; err == nil {
-			state.balancer.unrecorded = nil
-		} else if next != nil && r.live.Exists() {
-			state.balancer.unrecorded = next.Balancer.Targets
-		}
-	})
-	if err != nil {
+	if err := s.putRecords(ctx, r.work.Records); err != nil {
 		return err
 	}
+	s.states.with(r.key(), func(state *serviceState) { state.balancer.unrecorded = nil })
 	for _, m := range r.group.Members {
 		if m.Role == ownership.Active && r.live.Exists() && r.live.Balancer.ID != m.Record.Balancer.ID && (m.TakenOver || !m.Recorded()) {
 			s.journal.Milestone(r.subject(m), problem.BalancerTakenOver, fmt.Sprintf("the Service now uses the existing balancer %q, which counts as %s", r.live.Balancer.Name, r.group.Origin))
@@ -75,6 +68,10 @@ func (s *Syncer) continueUnrecorded(ctx context.Context, failed *result, cause e
 	r, err := s.evaluate(ctx, failed.key(), forUnrecorded)
 	if err != nil || r.live == nil {
 		return cause
+	}
+	s.states.update(r)
+	if r.live.Phase.Managed() {
+		s.states.with(r.key(), func(state *serviceState) { state.balancer.unrecorded = r.wanted.Owned.Targets })
 	}
 	var services []*corev1.Service
 	for _, m := range r.group.Members {

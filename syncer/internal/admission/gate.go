@@ -58,9 +58,9 @@ type Gate struct {
 	mu      sync.Mutex
 	waiting map[string]*waiter
 	// sending counts the admitted steps whose request has not been answered.
-	sending    int
-	admittedAt time.Time
-	// spent counts each namespace's recent turns.
+	sending                int
+	admittedAt, answeredAt time.Time
+	// spent counts each namespace's recent turns while requests were scarce.
 	spent map[string]float64
 	limit limit
 }
@@ -102,7 +102,7 @@ func (g *Gate) Admit(r Request) bool {
 func (g *Gate) Sent(r Request, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.sending--
+	g.sending, g.answeredAt = g.sending-1, time.Now()
 	switch l := &g.limit; {
 	case !r.Creates:
 	case hetzner.IsBalancerLimit(err):
@@ -186,9 +186,11 @@ func (g *Gate) grantLocked(caller string) {
 	if g.sending == 0 && now.Sub(g.admittedAt) >= timing.MaxAdmissionGap {
 		free = max(free, 1)
 	}
-	for ; free > 0; free-- {
+	// Another tool may have used the quota since the last answer. Many creations would then fill the line in front of live changes.
+	awaitsAnswer := g.sending > 0 && now.Sub(g.answeredAt) > timing.AdmissionTick
+	for scarce := free < len(candidates); free > 0; free-- {
 		candidates = slices.DeleteFunc(candidates, func(w *waiter) bool {
-			return !w.grantedAt.IsZero() || w.Creates && g.limit.err != nil && g.limit.allowed == 0
+			return !w.grantedAt.IsZero() || awaitsAnswer && w.Class >= Create || w.Creates && g.limit.err != nil && g.limit.allowed == 0
 		})
 		if len(candidates) == 0 {
 			return
@@ -198,8 +200,10 @@ func (g *Gate) grantLocked(caller string) {
 		if w.Creates && g.limit.err != nil {
 			g.limit.allowed--
 		}
+		if scarce || w.Key != caller && free == 1 {
+			g.spent[w.Namespace]++
+		}
 		if w.Key != caller {
-			g.spent[w.Namespace]++ // it had to wait, so requests are scarce
 			g.enqueue(w.Key)
 		}
 	}
@@ -217,16 +221,4 @@ func next(candidates []*waiter, spent map[string]float64) *waiter {
 		return cmp.Or(cmp.Compare(excess(a), excess(b)), cmp.Compare(a.Class, b.Class),
 			cmp.Compare(spent[a.Namespace], spent[b.Namespace]), a.since.Compare(b.since), cmp.Compare(a.Key, b.Key))
 	})
-}
-
-// WaitsForQuota reports whether any step waits for the quota alone.
-func (g *Gate) WaitsForQuota() bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, w := range g.waiting {
-		if w.grantedAt.IsZero() && (!w.Creates || g.limit.err == nil) {
-			return true
-		}
-	}
-	return false
 }

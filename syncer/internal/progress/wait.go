@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
@@ -34,7 +35,6 @@ func WaitOf(live *observe.State, wanted *model.Wanted, plan diff.Plan, attempts 
 }
 
 func balancerWait(live *observe.State, wanted *model.Wanted, plan diff.Plan, attempts schedule.Attempts) Wait {
-	const lookAtActions = "look at the balancer's actions in Hetzner's console, and at Hetzner's status page; "
 	switch b := &live.Balancer; {
 	case live.Phase == observe.Refused, live.Phase == observe.Unknown && len(live.Problems) > 0:
 		return Wait{}
@@ -43,7 +43,7 @@ func balancerWait(live *observe.State, wanted *model.Wanted, plan diff.Plan, att
 	case live.Phase == observe.Stale:
 		return Wait{what: "a read of the balancer that shows our last change"}
 	case live.Phase == observe.Updating && b.BusyWith != nil:
-		return Wait{what: "the end of the action to " + b.BusyWith.Describe(*b).Action, remedy: lookAtActions + "attaching a network can take minutes"}
+		return changeWait(b.BusyWith.Describe(*b))
 	case live.Phase == observe.Provisioning:
 		return Wait{what: "Hetzner to give the balancer an address", remedy: lookAtActions + "if you delete the balancer, a new one is created"}
 	case live.ServerLabels.PendingExcept(wanted.Selector):
@@ -56,10 +56,18 @@ func balancerWait(live *observe.State, wanted *model.Wanted, plan diff.Plan, att
 	return Wait{}
 }
 
+const lookAtActions = "look at the balancer's actions in Hetzner's console, and at Hetzner's status page; "
+
+// changeWait covers a change from before its request until the end of its action.
+func changeWait(change hetzner.Description) Wait {
+	return Wait{what: "Hetzner to " + change.Action, remedy: lookAtActions + "the daemon goes on by itself, and attaching a network can take minutes"}
+}
+
 func stepWait(step diff.Step, attempt schedule.Attempt) Wait {
-	wait := Wait{what: "the request to " + step.Description.String(), creates: step.Creates()}
+	wait := changeWait(step.Description)
+	wait.creates = step.Creates()
 	if attempt.Err != nil {
-		wait.what += fmt.Sprintf(", whose last try failed: %v", attempt.Err)
+		wait.what += fmt.Sprintf("; the last try failed: %v", attempt.Err)
 	}
 	return wait
 }

@@ -111,11 +111,8 @@ func findPauses(services []*Service, b *hetzner.Balancer) (found problems.List) 
 	return found
 }
 
-// maxMistakes limits what one Service with many bad annotations can write to the log.
-const maxMistakes = 20
-
 func asProblems(reason problem.Reason, mistakes []config.Mistake) (found []problem.Problem) {
-	for _, mistake := range mistakes[:min(len(mistakes), maxMistakes)] {
+	for _, mistake := range mistakes {
 		found = append(found, problem.Problem{Reason: reason, Subject: mistake.Name, Message: mistake.Message, Remedy: mistake.Remedy, Notice: reason == problem.UnknownAnnotation})
 	}
 	return found
