@@ -12,6 +12,9 @@ import (
 
 var hetzner = hetznertest.Options{Latency: 20 * time.Millisecond, ActionTime: 900 * time.Millisecond}
 
+// quietTime is longer than the slowest action, so a poll that is still to come is not missed.
+const quietTime = 6 * time.Second
+
 // workload has a floor, one request for each change that the API cannot merge, and a goal.
 type workload struct {
 	name        string
@@ -20,12 +23,13 @@ type workload struct {
 }
 
 var (
-	coldStart  = workload{"Cold start: 10 Services, 10 Nodes", 10, 25, 4 * time.Second}
-	oneNode    = workload{"One Node joins", 10, 16, 1500 * time.Millisecond}
-	burst      = workload{"20 Nodes join over 2 s", 200, 260, 22 * time.Second}
-	labelBurst = workload{"The same in label mode", 20, 35, 5 * time.Second}
-	restart    = workload{"Restart", 1, 4, 0}
-	idleHour   = workload{"60 idle audits, 50 Services", 60, 65, 0}
+	coldStart   = workload{"Cold start: 10 Services, 10 Nodes", 10, 15, 2 * time.Second}
+	oneNode     = workload{"One Node joins", 10, 16, 1500 * time.Millisecond}
+	burst       = workload{"20 Nodes join over 2 s", 200, 240, 22 * time.Second}
+	labelBurst  = workload{"The same in label mode", 20, 35, 5 * time.Second}
+	slowActions = workload{"8 Nodes join one balancer, actions of 4 s", 16, 28, 37 * time.Second}
+	restart     = workload{"Restart", 1, 4, 0}
+	idleHour    = workload{"60 idle audits, 50 Services", 60, 65, 0}
 )
 
 type result struct {
@@ -43,8 +47,8 @@ type run struct {
 	results  map[workload]result
 }
 
-func newRun(t harness.T, cluster *harness.Cluster, services int, results map[workload]result) *run {
-	r := &run{World: cluster.World(t, hetzner), services: services, results: results}
+func newRun(t harness.T, cluster *harness.Cluster, options hetznertest.Options, services int, results map[workload]result) *run {
+	r := &run{World: cluster.World(t, options), services: services, results: results}
 	r.join(10, 0)
 	for i := range services {
 		r.AddService(fmt.Sprint("web-", i), harness.Ports(80, 443), harness.Set("type=lb21", "location=fsn1"))
@@ -81,9 +85,9 @@ func (r *run) awaitAddresses() {
 }
 
 // settle returns once Hetzner has heard nothing for a while, so that trailing requests count.
-func (r *run) settle() {
-	for seen := -1; seen != len(r.Cloud.Requests()); time.Sleep(4 * time.Second) {
-		seen = len(r.Cloud.Requests())
+func settle(w *harness.World) {
+	for seen := -1; seen != len(w.Cloud.Requests()); time.Sleep(quietTime) {
+		seen = len(w.Cloud.Requests())
 	}
 }
 
@@ -92,12 +96,12 @@ func (r *run) measure(w workload, act func()) {
 	act()
 	r.converge()
 	took := time.Since(began)
-	r.settle()
+	settle(r.World)
 	r.results[w] = result{r.Cloud.Requests()[before:], took, peakMiB(r.World, r.process)}
 }
 
 func common(t harness.T, cluster *harness.Cluster, c contender, results map[workload]result) {
-	r := newRun(t, cluster, 10, results)
+	r := newRun(t, cluster, hetzner, 10, results)
 	r.measure(coldStart, func() { r.process = c.start(r.World); r.awaitAddresses() })
 	r.measure(oneNode, func() { r.join(1, 0) })
 	r.measure(burst, func() { r.join(20, 2*time.Second) })
@@ -107,15 +111,15 @@ func common(t harness.T, cluster *harness.Cluster, c contender, results map[work
 }
 
 func oursOnly(t harness.T, cluster *harness.Cluster, c contender, results map[workload]result) {
-	r := newRun(t, cluster, 10, results)
+	r := newRun(t, cluster, hetzner, 10, results)
 	r.process = c.start(r.World, "LBSYNC_TARGET_MODE=label")
 	r.converge()
-	r.settle()
+	settle(r.World)
 	r.measure(labelBurst, func() { r.join(20, 2*time.Second) })
 	r.process.Kill()
 
 	// All that an idle daemon does is timed in resync intervals, so 60 of a second stand for an hour.
-	r = newRun(t, cluster, 50, results)
+	r = newRun(t, cluster, hetzner, 50, results)
 	d := r.Start()
 	r.awaitAddresses()
 	d.Resyncs(5)
@@ -138,11 +142,26 @@ func requests(t harness.T, binary string, contenders []contender) (met bool) {
 		}
 	}
 	peers.Wait()
+	return printResults(contenders, results, coldStart, oneNode, burst, labelBurst, restart, idleHour)
+}
 
+// slowHetzner measures actions that take as long as the real API's often do. The floor is a write and a poll for each.
+func slowHetzner(t harness.T, binary string, contenders []contender) (met bool) {
+	options, results := hetznertest.Options{Latency: hetzner.Latency, ActionTime: 4 * time.Second}, map[workload]result{}
+	r := newRun(t, harness.Private(t, binary), options, 1, results)
+	r.process = contenders[0].start(r.World)
+	r.awaitAddresses()
+	settle(r.World)
+	r.measure(slowActions, func() { r.join(8, 0) })
+	r.process.Kill()
+	return printResults(contenders[:1], []map[workload]result{results}, slowActions)
+}
+
+func printResults(contenders []contender, results []map[workload]result, workloads ...workload) (met bool) {
 	row, flush := table("WORKLOAD\tCONTROLLER\tREQUESTS\tWRITES\tPOLLS\tREADS\tTO FLOOR\tTIME\tPEAK\tGOAL")
 	defer flush()
 	met = true
-	for _, w := range []workload{coldStart, oneNode, burst, labelBurst, restart, idleHour} {
+	for _, w := range workloads {
 		for i, c := range contenders {
 			r, ok := results[i][w]
 			if !ok {
