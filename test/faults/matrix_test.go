@@ -82,7 +82,7 @@ func (r result) points() (all []point) {
 			}
 		}
 	}
-	return all
+	return append(all, r.lastingPoints()...)
 }
 
 // run plays the scenario with a fault. The number of status writes varies from
@@ -113,13 +113,23 @@ func (s scenario) play(r *runner, p point, want string) result {
 	r.Eventually("reads to catch up", r.Cloud.CaughtUp)
 
 	counts := map[side]*atomic.Int64{toHetzner: {}, toKubernetes: {}, toEvents: {}}
-	inject := func(api side) func(cloud.Request) cloud.Fault {
+	inject := func(api side) fault {
+		var lasting fault
+		if f, ok := lastingFaults[p.fault]; ok && api == p.side {
+			lasting = f.begin(r.World, p.write)
+		}
 		return func(request cloud.Request) cloud.Fault {
 			to := api
 			if strings.Contains(request.Path, "/events") {
 				to = toEvents
 			}
-			if !request.IsWrite() || counts[to].Add(1) != int64(p.write) || to != p.side {
+			if request.IsWrite() {
+				counts[to].Add(1)
+			}
+			switch write := int(counts[to].Load()); {
+			case lasting != nil && to == p.side && write >= p.write:
+				return lasting(request)
+			case !request.IsWrite() || write != p.write || to != p.side:
 				return cloud.Fault{}
 			}
 			return map[string]cloud.Fault{

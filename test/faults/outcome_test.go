@@ -34,7 +34,9 @@ func outcome(w *World, services ...string) string {
 			add("certificate %v: %s", c.Domains, c.Issuance)
 		}
 		for _, server := range s.Servers {
-			add("server %s: %d labels", short(w, server.Name), len(server.Labels))
+			if !strings.HasPrefix(server.Name, sparePrefix) {
+				add("server %s: %d labels", short(w, server.Name), len(server.Labels))
+			}
 		}
 		for _, b := range s.Balancers {
 			network := slices.IndexFunc(s.Networks, func(n *cloud.Network) bool { return n.ID == b.Network })
