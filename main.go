@@ -192,7 +192,7 @@ func (a *app) daemon(ctx context.Context) error {
 	}
 	status.Synced.Store(true)
 	background.Go(func() {
-		a.cache.KeepHonest(ctx, a.config.ResyncInterval, func(missed []informer.Missed, err error) { a.relisted(status, missed, err) })
+		a.cache.RunRelist(ctx, a.config.ResyncInterval, func(missed []informer.Missed, err error) { a.relisted(status, missed, err) })
 	})
 	work := func(ctx context.Context, identity string) {
 		status.Leading.Store(true)
