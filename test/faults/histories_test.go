@@ -142,6 +142,10 @@ func events(kinds ...map[string]func(*model, event)) *rapid.Generator[event] {
 	for _, table := range kinds {
 		names = append(names, slices.Sorted(maps.Keys(table))...)
 	}
+	return eventsOf(names)
+}
+
+func eventsOf(names []string) *rapid.Generator[event] {
 	// rapid favours small numbers and first choices. Tossing coins gives every choice its share.
 	even := rapid.Custom(func(t *rapid.T) (n int) {
 		for range 10 {

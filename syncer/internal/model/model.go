@@ -125,7 +125,7 @@ func serve(s *spec.Spec, live *observe.State, nodes selection, owners targetOwne
 		w.Owned.Targets = machinesOf(owners.ours, fittingTargets.ours)
 	}
 	switch {
-	case live.Phase == observe.CreateFailed && !live.Adopted():
+	case live.Balancer.CreateFailed() && !live.Adopted():
 		w.Action = Delete // the next reconcile creates it again
 	case !live.Exists() && (w.blocksCreate || len(b.Listeners) == 0):
 		w.Action = None
