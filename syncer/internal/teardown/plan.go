@@ -8,14 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
-
-// serverLabelPrefix begins the key of each label that makes a server a target. The value is the cluster's ID.
-const serverLabelPrefix = ownership.LabelPrefix + "lb-"
 
 // listing is one read of the project.
 type listing struct {
@@ -108,7 +106,7 @@ func decide(l listing, cluster string, services []keepRequest) (items []item) {
 
 // reasonToKeep returns "" for a balancer that may be deleted.
 func reasonToKeep(b *hetzner.Balancer, services []keepRequest) string {
-	label, _ := config.Key("paused").Read(b.Labels) // the label has the annotation's name
+	label, _ := annotation.Paused.Read(b.Labels) // the label has the annotation's name
 	switch origin := record.Origin(b.Labels[ownership.LabelOrigin]); {
 	case origin == record.Adopted:
 		return "it was adopted"
@@ -156,7 +154,7 @@ func serversByLabel(servers []*hetzner.Server, cluster string) map[string][]int6
 	carriers := map[string][]int64{}
 	for _, server := range servers {
 		for key, value := range server.Labels {
-			if strings.HasPrefix(key, serverLabelPrefix) && value == cluster {
+			if strings.HasPrefix(key, observe.ServerLabelPrefix) && value == cluster {
 				carriers[key] = append(carriers[key], server.ID)
 			}
 		}
@@ -175,7 +173,7 @@ func clusterIDs(l listing) []string {
 	}
 	for _, server := range l.servers {
 		for key, value := range server.Labels {
-			ids[value] = ids[value] || strings.HasPrefix(key, serverLabelPrefix)
+			ids[value] = ids[value] || strings.HasPrefix(key, observe.ServerLabelPrefix)
 		}
 	}
 	maps.DeleteFunc(ids, func(id string, ours bool) bool { return id == "" || !ours })
