@@ -17,7 +17,7 @@ const (
 // Key is an annotation's name without its prefix. No two share one.
 type Key string
 
-// Scope is what an annotation governs.
+// Scope is what an annotation applies to.
 type Scope uint8
 
 // The scopes.
@@ -258,7 +258,7 @@ func (a *annotation) name() string { return a.prefix + string(a.key) }
 // Name returns the whole name of the annotation.
 func (k Key) Name() string { return byKey[k].name() }
 
-// Scope returns what the annotation governs.
+// Scope returns what the annotation applies to.
 func (k Key) Scope() Scope { return byKey[k].scope }
 
 // Known reports whether the table has the key.

@@ -110,7 +110,7 @@ func parsePlan(words []string, output string) (Command, error) {
 	return c, nil
 }
 
-// parseTeardown lets a run without arguments pass, because its error can then name the project's cluster IDs.
+// parseTeardown accepts a run without arguments, because its error can then name the project's cluster IDs.
 func parseTeardown(words []string, yes bool) (Command, error) {
 	c := Command{Name: TeardownCommand, Yes: yes}
 	switch {

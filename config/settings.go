@@ -33,7 +33,7 @@ func (s Setting[T]) Given() bool { return s.Source != Default }
 func (s Setting[T]) Stated() bool { return s.Source == Annotation }
 
 // Or returns the value, or live if the setting is invalid: a typo must not
-// change what it governs.
+// change what it applies to.
 func (s Setting[T]) Or(live T) T {
 	if s.Invalid {
 		return live

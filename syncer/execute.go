@@ -73,16 +73,16 @@ func (s *Syncer) send(ctx context.Context, r *result, step diff.Step, done func(
 
 // labelServers asks for the server labels in r.work.Start, and cancels those that were asked for earlier.
 func (s *Syncer) labelServers(r *result) {
-	var requests []hetzner.LabelWish
-	done := map[hetzner.LabelWish]func(int64, error){}
+	var requests []hetzner.LabelChange
+	done := map[hetzner.LabelChange]func(int64, error){}
 	for _, step := range r.work.Start {
 		if target, adds := step.Target(); step.LabelsServer() {
-			request := hetzner.LabelWish{Target: target, Carry: adds}
+			request := hetzner.LabelChange{Target: target, Carry: adds}
 			requests, done[request] = append(requests, request), s.onStepDone(r, step)
 		}
 	}
 	balancerID := r.live.Balancer.ID
-	r.project.Label(r.key(), requests, func(request hetzner.LabelWish, err error) { done[request](balancerID, err) })
+	r.project.Label(r.key(), requests, func(request hetzner.LabelChange, err error) { done[request](balancerID, err) })
 }
 
 // onStepDone returns the function to call when a step ends, which can be long

@@ -1,4 +1,4 @@
-// Command demo shows the real daemon at work, on a real API server and a stand-in for Hetzner.
+// Command demo shows the real daemon at work, on a real API server and a fake Hetzner API.
 package main
 
 import (
@@ -26,7 +26,7 @@ type demo struct {
 
 func main() {
 	harness.RunScript(func(script *harness.Script) {
-		fmt.Println("Starting etcd, kube-apiserver and a stand-in for Hetzner, all on loopback. Ctrl-C cleans up.")
+		fmt.Println("Starting etcd, kube-apiserver and a fake Hetzner API, all on loopback. Ctrl-C cleans up.")
 		options := hetznertest.Options{Latency: 20 * time.Millisecond, ActionTime: 900 * time.Millisecond}
 		d := &demo{World: harness.Private(script, harness.Root("bin", "hcloud-lb-sync")).Whole(script, options)}
 		d.targets = d.AddNodes("system", 2, harness.Label(pool, "system"))

@@ -156,7 +156,7 @@ func (p *program) daemon(ctx context.Context) error {
 		return nil
 	}
 	p.monitor.Synced.Store(true)
-	background.Go(func() { p.cache.KeepHonest(ctx, p.config.ResyncInterval, p.relisted) })
+	background.Go(func() { p.cache.RunRelist(ctx, p.config.ResyncInterval, p.relisted) })
 	if !p.config.LeaderElect {
 		p.lead(ctx, "")
 		return nil

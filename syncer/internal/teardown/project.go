@@ -91,38 +91,38 @@ func apply(ctx context.Context, project *hetzner.Project, base *hetzner.Balancer
 
 // removeLabels asks for all labels at once, so that each server is written once.
 func removeLabels(ctx context.Context, project *hetzner.Project, labels []item) map[itemKey]error {
-	var wishes []hetzner.LabelWish
+	var removals []hetzner.LabelChange
 	for _, it := range labels {
 		for _, server := range it.servers {
-			wishes = append(wishes, hetzner.LabelWish{Target: hetzner.Target{Server: server, Via: it.label}})
+			removals = append(removals, hetzner.LabelChange{Target: hetzner.Target{Server: server, Via: it.label}})
 		}
 	}
 	var mu sync.Mutex
-	results := map[hetzner.LabelWish]error{}
-	project.Label("teardown", slices.Clone(wishes), func(wish hetzner.LabelWish, err error) {
+	results := map[hetzner.LabelChange]error{}
+	project.Label("teardown", slices.Clone(removals), func(removal hetzner.LabelChange, err error) {
 		mu.Lock()
 		defer mu.Unlock()
-		results[wish] = err
+		results[removal] = err
 	})
-	// A wish gets no result if somebody else has removed the label meanwhile. The caller sees a cancellation in ctx.
+	// A removal gets no result if somebody else has removed the label meanwhile. The caller sees a cancellation in ctx.
 	_ = wait.PollUntilContextCancel(ctx, labelCheckInterval, true, func(context.Context) (bool, error) {
 		servers := project.Snapshot().Servers.Items
 		mu.Lock()
 		defer mu.Unlock()
-		return !slices.ContainsFunc(wishes, func(wish hetzner.LabelWish) bool {
-			_, ended := results[wish]
-			server := servers.ByID(wish.Target.Server)
-			return !ended && server != nil && server.Carries(wish.Target.Via)
+		return !slices.ContainsFunc(removals, func(removal hetzner.LabelChange) bool {
+			_, ended := results[removal]
+			server := servers.ByID(removal.Target.Server)
+			return !ended && server != nil && server.Carries(removal.Target.Via)
 		}), nil
 	})
 	mu.Lock()
 	defer mu.Unlock()
 	failures := map[itemKey]error{}
-	for _, wish := range wishes {
-		// A failure that may pass wins, so that the label is tried again.
-		key := itemKey{kind: serverLabelKind, label: wish.Target.Via}
-		if err := results[wish]; err != nil && (failures[key] == nil || isTransient(err)) {
-			failures[key] = fmt.Errorf("server %d: %w", wish.Target.Server, err)
+	for _, removal := range removals {
+		// A transient failure wins, so that the label is tried again.
+		key := itemKey{kind: serverLabelKind, label: removal.Target.Via}
+		if err := results[removal]; err != nil && (failures[key] == nil || isTransient(err)) {
+			failures[key] = fmt.Errorf("server %d: %w", removal.Target.Server, err)
 		}
 	}
 	return failures

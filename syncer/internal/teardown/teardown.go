@@ -124,7 +124,7 @@ func (r *run) deleteListed(ctx context.Context, items []item, services []keepReq
 }
 
 // deleteUnused tries each item that is neither in use nor refused, and notes the
-// results in failures. It reports whether one of them failed in a way that may pass.
+// results in failures. It reports whether one of them failed with a transient error.
 func (r *run) deleteUnused(ctx context.Context, pending []item, failures map[itemKey]error) (mustWait bool) {
 	ready := slices.DeleteFunc(slices.Clone(pending), func(it item) bool { return it.inUse || isRefused(failures[it.itemKey]) })
 	failed := deleteAll(ctx, r.project, ready)
