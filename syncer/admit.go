@@ -27,7 +27,7 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 
 // admissionRequest charges a step to the namespace that owns the balancer.
 func admissionRequest(r *result, step diff.Step) admission.Request {
-	request := admission.Request{Key: r.key(), Namespace: r.group.Writer().Namespace(), Class: admission.Traffic, Creates: step.Creates()}
+	request := admission.Request{Key: r.key(), Namespace: r.group.Owner(), Class: admission.Traffic, Creates: step.Creates()}
 	switch {
 	case step.Cosmetic || r.attempts[step.Key].KeepsFailing():
 		request.Class = admission.Background

@@ -60,7 +60,7 @@ func (s *Syncer) evaluate(ctx context.Context, key string, use purpose) (*result
 				needs.Balancers = timing.Latest(needs.Balancers, r.work.ReadAfter)
 			}
 		}
-		changed, err := project.Fetch(ctx, needs, &known)
+		changed, err := s.fetchInTurn(ctx, project, r, needs, &known, use)
 		s.reportOutage(project)
 		if err == nil && r.live != nil && s.readSecrets(ctx, r.live.Secrets) {
 			continue

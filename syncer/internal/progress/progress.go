@@ -20,6 +20,8 @@ import (
 var (
 	// ErrCacheLags means that a Service on the API server is newer than in the cache.
 	ErrCacheLags = errors.New("the cache is behind the API server")
+	// ErrWaitsForTurn means that a tenant's read waits for its share of the quota.
+	ErrWaitsForTurn = errors.New("a read waits for the namespace's share of the quota")
 	// ErrRecords wraps every failure to write the records.
 	ErrRecords = errors.New("new balancers, and changes that need a record, have to wait")
 )
@@ -75,7 +77,7 @@ func (t *Tracker) Overdue(project Project, now time.Time) *problem.Problem {
 	past := func(start time.Time, deadline time.Duration) bool {
 		return !start.IsZero() && now.Sub(start) >= deadline
 	}
-	throttled := hetzner.KindOf(t.err) == hetzner.Throttled
+	throttled := hetzner.KindOf(t.err) == hetzner.Throttled || errors.Is(t.err, ErrWaitsForTurn)
 	// The next try usually resolves these.
 	transient := throttled || apierrors.IsConflict(t.err) || errors.Is(t.err, ErrCacheLags)
 	switch {
