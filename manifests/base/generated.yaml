@@ -6,6 +6,10 @@ kind: PodDisruptionBudget
 metadata:
   name: hcloud-lb-sync
   namespace: kube-system
+  labels:
+    app.kubernetes.io/instance: hcloud-lb-sync
+    app.kubernetes.io/name: hcloud-lb-sync
+    app.kubernetes.io/version: 0.2.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -20,12 +24,20 @@ kind: ServiceAccount
 metadata:
   name: hcloud-lb-sync
   namespace: kube-system
+  labels:
+    app.kubernetes.io/instance: hcloud-lb-sync
+    app.kubernetes.io/name: hcloud-lb-sync
+    app.kubernetes.io/version: 0.2.0
 ---
 # Source: hcloud-lb-sync/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: hcloud-lb-sync
+  labels:
+    app.kubernetes.io/instance: hcloud-lb-sync
+    app.kubernetes.io/name: hcloud-lb-sync
+    app.kubernetes.io/version: 0.2.0
 rules:
   # get settles doubts about the cache; patch is for the finalizer.
   - apiGroups: [""]
@@ -54,6 +66,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: hcloud-lb-sync
+  labels:
+    app.kubernetes.io/instance: hcloud-lb-sync
+    app.kubernetes.io/name: hcloud-lb-sync
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -69,6 +85,10 @@ kind: Role
 metadata:
   name: hcloud-lb-sync
   namespace: kube-system
+  labels:
+    app.kubernetes.io/instance: hcloud-lb-sync
+    app.kubernetes.io/name: hcloud-lb-sync
+    app.kubernetes.io/version: 0.2.0
 rules:
   # The daemon creates both by server-side apply, to which resourceNames applies.
   - apiGroups: [""]
@@ -86,6 +106,10 @@ kind: RoleBinding
 metadata:
   name: hcloud-lb-sync
   namespace: kube-system
+  labels:
+    app.kubernetes.io/instance: hcloud-lb-sync
+    app.kubernetes.io/name: hcloud-lb-sync
+    app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -102,6 +126,10 @@ kind: Deployment
 metadata:
   name: hcloud-lb-sync
   namespace: kube-system
+  labels:
+    app.kubernetes.io/instance: hcloud-lb-sync
+    app.kubernetes.io/name: hcloud-lb-sync
+    app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 2
   # An old pod goes first: with as many Nodes as replicas, an extra one could never be placed.
@@ -116,7 +144,9 @@ spec:
   template:
     metadata:
       labels:
+        app.kubernetes.io/instance: hcloud-lb-sync
         app.kubernetes.io/name: hcloud-lb-sync
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: hcloud-lb-sync
       priorityClassName: system-cluster-critical
@@ -126,10 +156,10 @@ spec:
       affinity:
         podAntiAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
-            - topologyKey: kubernetes.io/hostname
-              labelSelector:
-                matchLabels:
-                  app.kubernetes.io/name: hcloud-lb-sync
+          - labelSelector:
+              matchLabels:
+                app.kubernetes.io/name: hcloud-lb-sync
+            topologyKey: kubernetes.io/hostname
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists}
         - {key: node-role.kubernetes.io/master, operator: Exists}

@@ -1,5 +1,7 @@
 apiVersion: v2
 name: hcloud-lb-sync
 description: Keeps Hetzner Cloud Load Balancers in step with Kubernetes Services
-version: 0.1.0
-kubeVersion: ">=1.30.0-0"
+type: application
+version: 0.2.0
+appVersion: "0.2.0"
+keywords: [hetzner, hcloud, load-balancer]

@@ -46,7 +46,7 @@ func TestKustomizeAndHelmAgree(t *testing.T) {
 		kustomized, err := w.Kubectl("", "kustomize", Root("manifests", path))
 		w.Must(err)
 		objects := objectsIn(w, kustomized)
-		diff := cmp.Diff(objectsIn(w, helm(w, "kube-system", values...)), objects)
+		diff := cmp.Diff(objectsIn(w, withoutHelmLabels(helm(w, "kube-system", values...))), objects)
 		w.Expect(diff == "" && len(objects) >= 6, "%s differs from the chart; run make generate:\n%s", path, diff)
 	}
 	rendered := helm(w, "kube-system", `--set-json=env={"HCLOUD_NETWORK":1234567,"LBSYNC_DRY_RUN":true,"LBSYNC_CLUSTER_ID":{"valueFrom":{"secretKeyRef":{"name":"ids","key":"cluster"}}}}`)

@@ -4,10 +4,12 @@ kind: PodDisruptionBudget
 metadata:
   name: hcloud-lb-sync
   namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "hcloud-lb-sync.labels" . | nindent 4 }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      app.kubernetes.io/name: hcloud-lb-sync
+      {{- include "hcloud-lb-sync.selector" . | nindent 6 }}
 {{- end }}

@@ -3,8 +3,10 @@ kind: Deployment
 metadata:
   name: hcloud-lb-sync
   namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "hcloud-lb-sync.labels" . | nindent 4 }}
 spec:
-  replicas: {{ if .Values.singleNode }}1{{ else }}2{{ end }}
+  replicas: {{ include "hcloud-lb-sync.replicas" . }}
   # An old pod goes first: with as many Nodes as replicas, an extra one could never be placed.
   strategy:
     type: RollingUpdate
@@ -13,32 +15,48 @@ spec:
       maxUnavailable: 1
   selector:
     matchLabels:
-      app.kubernetes.io/name: hcloud-lb-sync
+      {{- include "hcloud-lb-sync.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: hcloud-lb-sync
+        {{- include "hcloud-lb-sync.labelsWith" (list . .Values.podLabels) | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- include "hcloud-lb-sync.stringMap" . | nindent 8 }}
+      {{- end }}
     spec:
       serviceAccountName: hcloud-lb-sync
-      priorityClassName: system-cluster-critical
+      {{- with ternary "system-cluster-critical" .Values.priorityClassName (kindIs "invalid" .Values.priorityClassName) }}
+      priorityClassName: {{ . }}
+      {{- end }}
       # The Node's resolver, so that balancers do not depend on CoreDNS.
       dnsPolicy: Default
       enableServiceLinks: false
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets: {{ toJson . }}
       {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector:
+        {{- include "hcloud-lb-sync.stringMap" . | nindent 8 }}
+      {{- end }}
+      {{- $affinity := include "hcloud-lb-sync.defaultAffinity" . | fromYaml }}
+      {{- range $kind, $rules := .Values.affinity }}
+      {{- $_ := set $affinity $kind $rules }}
+      {{- end }}
       affinity:
-        podAntiAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            - topologyKey: kubernetes.io/hostname
-              labelSelector:
-                matchLabels:
-                  app.kubernetes.io/name: hcloud-lb-sync
+        {{- toYaml $affinity | nindent 8 }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints: {{ toJson . }}
+      {{- end }}
+      {{- if kindIs "slice" .Values.tolerations }}
+      tolerations: {{ toJson .Values.tolerations }}
+      {{- else }}
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists}
         - {key: node-role.kubernetes.io/master, operator: Exists}
         - {key: CriticalAddonsOnly, operator: Exists}
         - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -47,16 +65,20 @@ spec:
           type: RuntimeDefault
       containers:
         - name: hcloud-lb-sync
-          image: {{ .Values.image | quote }}
+          image: {{ include "hcloud-lb-sync.image" . | quote }}
+          {{- if and (kindIs "map" .Values.image) .Values.image.pullPolicy }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- end }}
           env:
             {{- $shipped := dict "HCLOUD_TOKEN_FILE" "/etc/hcloud/token" "LBSYNC_CLAIM_UNCLASSED" .Values.claimUnclassed }}
             {{- range $name, $value := mergeOverwrite $shipped .Values.env }}
             - name: {{ $name }}
-              {{- if kindIs "map" $value }}
-              {{- toYaml $value | nindent 14 }}
+              {{- if not (kindIs "map" $value) }}
+              value: {{ include "hcloud-lb-sync.string" $value | quote }}
+              {{- else if hasKey $value "value" }}
+              value: {{ include "hcloud-lb-sync.string" $value.value | quote }}
               {{- else }}
-              {{- /* A bare number in values.yaml is a float, and a network's ID must not become 1.234567e+06. */}}
-              value: {{ if kindIs "string" $value }}{{ quote $value }}{{ else }}{{ toJson $value | quote }}{{ end }}
+              {{- toYaml $value | nindent 14 }}
               {{- end }}
             {{- end }}
           ports:

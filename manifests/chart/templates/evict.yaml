@@ -3,6 +3,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: hcloud-lb-sync-evict
+  labels:
+    {{- include "hcloud-lb-sync.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -15,6 +17,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: hcloud-lb-sync-evict
+  labels:
+    {{- include "hcloud-lb-sync.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

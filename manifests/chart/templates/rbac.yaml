@@ -3,11 +3,15 @@ kind: ServiceAccount
 metadata:
   name: hcloud-lb-sync
   namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "hcloud-lb-sync.labels" . | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: hcloud-lb-sync
+  labels:
+    {{- include "hcloud-lb-sync.labels" . | nindent 4 }}
 rules:
   # get settles doubts about the cache; patch is for the finalizer.
   - apiGroups: [""]
@@ -35,6 +39,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: hcloud-lb-sync
+  labels:
+    {{- include "hcloud-lb-sync.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -49,6 +55,8 @@ kind: Role
 metadata:
   name: hcloud-lb-sync
   namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "hcloud-lb-sync.labels" . | nindent 4 }}
 rules:
   # The daemon creates both by server-side apply, to which resourceNames applies.
   - apiGroups: [""]
@@ -65,6 +73,8 @@ kind: RoleBinding
 metadata:
   name: hcloud-lb-sync
   namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "hcloud-lb-sync.labels" . | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

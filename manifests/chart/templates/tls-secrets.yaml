@@ -1,10 +1,12 @@
-{{- range (.Values.tlsSecrets | default dict).namespaces | default list | uniq }}
+{{- range (.Values.tlsSecrets).namespaces | default list | uniq }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: hcloud-lb-sync-tls-secrets
   namespace: {{ quote . }}
+  labels:
+    {{- include "hcloud-lb-sync.labels" $ | nindent 4 }}
 rules:
   # Without list and watch, the daemon can read a Secret only if it knows the name.
   - apiGroups: [""]
@@ -16,6 +18,8 @@ kind: RoleBinding
 metadata:
   name: hcloud-lb-sync-tls-secrets
   namespace: {{ quote . }}
+  labels:
+    {{- include "hcloud-lb-sync.labels" $ | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

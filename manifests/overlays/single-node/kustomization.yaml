@@ -1,12 +1,4 @@
-# One replica and no disruption budget.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [../../base]
-replicas:
-  - {name: hcloud-lb-sync, count: 1}
-patches:
-  - patch: |
-      $patch: delete
-      apiVersion: policy/v1
-      kind: PodDisruptionBudget
-      metadata: {name: hcloud-lb-sync, namespace: kube-system}
+components: [../../components/single-node]

@@ -1,0 +1,61 @@
+//go:build compat
+
+package compat
+
+import (
+	"context"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
+)
+
+// The test is not parallel, because for a moment it gives the service account of every World the released rights.
+func TestHelmUpgradesTheReleasedChart(t *testing.T) {
+	w := cluster.World(t, cloud.Options{})
+	path, err := Tool("helm")
+	w.Must(err)
+	// upgrade returns what Helm printed, and the Deployment afterwards.
+	upgrade := func(chart string, flags ...string) (string, *appsv1.Deployment) {
+		w.Helper()
+		// Helm 3, which installed the released chart, applies on the client side.
+		command := exec.Command(path, slices.Concat([]string{"upgrade", "hcloud-lb-sync", chart, "--namespace=kube-system", "--server-side=false"}, flags)...)
+		command.Env = []string{"HOME=" + w.Dir, "KUBECONFIG=" + w.Kubeconfig}
+		output, err := command.CombinedOutput()
+		if err != nil {
+			w.Fatalf("helm upgrade %v: %v\n%s", flags, err, output)
+		}
+		deployment, err := w.AppsV1().Deployments("kube-system").Get(context.Background(), "hcloud-lb-sync", metav1.GetOptions{})
+		w.Must(err)
+		return string(output), deployment
+	}
+	// The harness has installed today's manifests. The service account has to stay, because the other tests have its token.
+	_, err = w.Kubectl("", "delete", "deployment,poddisruptionbudget", "hcloud-lb-sync", "-n=kube-system")
+	w.Must(err)
+
+	released, current := filepath.Join(releaseSource, "manifests", "chart"), Root("manifests", "chart")
+	values := "--set=image=registry.example/hcloud-lb-sync:v1,evict=true,claimUnclassed=true,secret.name=other,imagePullSecrets[0].name=pull," +
+		"env.HCLOUD_NETWORK=1234567,env.LBSYNC_WORKERS.value=four,resources.limits.memory=1Gi"
+	for _, flag := range []string{values, "--reuse-values", "--reset-then-reuse-values"} {
+		_, before := upgrade(released, "--install", "--take-ownership", "--reset-values", values)
+		notes, after := upgrade(current, flag)
+		diff := cmp.Diff(before.Spec.Template.Spec, after.Spec.Template.Spec)
+		w.Expect(diff == "" && after.UID == before.UID && *after.Spec.Replicas == *before.Spec.Replicas, "with %s, the upgrade changed the pods:\n%s", flag, diff)
+		w.Expect(before.Labels["helm.sh/chart"] == "" && after.Labels["helm.sh/chart"] != "", "labels: %v, then %v", before.Labels, after.Labels)
+		w.Expect(ContainsAll(notes, "registry.example/hcloud-lb-sync:v1", "secret generic other"), "the notes:\n%s", notes)
+	}
+
+	upgrade(released, "--reset-values", values)
+	_, after := upgrade(current, "--reuse-values", "--set=image.repository=registry.example/new,image.tag=v2,tlsSecrets.namespaces={default}")
+	image := after.Spec.Template.Spec.Containers[0].Image
+	w.Expect(image == "registry.example/new:v2", "after a change to the new form, the image is %s", image)
+	_, err = w.RbacV1().RoleBindings("default").Get(context.Background(), "hcloud-lb-sync-tls-secrets", metav1.GetOptions{})
+	w.Must(err)
+}
