@@ -7,7 +7,6 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hcloud-lb-sync
 # End-to-end tests mostly wait, so more run side by side than there are cores.
 TEST := go test -parallel 16
-RENDER := $(TOOLS)/bin/helm template hcloud-lb-sync manifests/chart --namespace kube-system
 
 .PHONY: build demo test cover test-compat test-scheduler test-traffic test-traffic-short test-live soak fuzz bench lint generate image control-plane kube-proxy helm golangci-lint apidiff
 
@@ -22,7 +21,7 @@ test: control-plane helm
 	$(TEST) -race -timeout 12m $(TESTFLAGS) ./...
 
 # Needs a clone with the released commit.
-test-compat: control-plane apidiff
+test-compat: control-plane helm apidiff
 	$(TEST) -count=1 -tags compat ./test/compat $(TESTFLAGS)
 
 # The tests under syncer need no API server. They must cover this share of its statements.
@@ -64,8 +63,7 @@ lint: golangci-lint
 
 generate: helm
 	go test ./config -run TestReferencePagesAreCurrent -update
-	{ echo '# Made from manifests/chart by `make generate`.'; $(RENDER); } > manifests/base/generated.yaml
-	{ echo '# Made from manifests/chart by `make generate`.'; $(RENDER) --set evict=true --show-only templates/evict.yaml; } > manifests/overlays/evict/generated.yaml
+	manifests/generate.sh $(TOOLS)/bin/helm
 
 image:
 	IMAGE='$(IMAGE)' ARCHS='$(ARCHS)' LDFLAGS='$(LDFLAGS)' manifests/image.sh
