@@ -192,10 +192,10 @@ type Certificate struct {
 	Unissued bool
 	Failure  string
 	UsedBy   []int64
-	// NotValidAfter and Fingerprint are zero until the certificate is issued. The
+	// The validity and the Fingerprint are zero until the certificate is issued. The
 	// Fingerprint is as Hetzner writes it, in hex with colons.
-	NotValidAfter time.Time
-	Fingerprint   string
+	NotValidBefore, NotValidAfter time.Time
+	Fingerprint                   string
 }
 
 // PrimaryIP is an address that can outlive what it is assigned to.

@@ -214,7 +214,7 @@ func networkFrom(n *hcloud.Network) Network {
 func certificateFrom(c *hcloud.Certificate) Certificate {
 	certificate := Certificate{
 		ID: c.ID, Name: c.Name, Created: c.Created, Labels: c.Labels, Managed: c.Type == hcloud.CertificateTypeManaged,
-		NotValidAfter: c.NotValidAfter, Fingerprint: c.Fingerprint,
+		NotValidBefore: c.NotValidBefore, NotValidAfter: c.NotValidAfter, Fingerprint: c.Fingerprint,
 	}
 	for _, domain := range c.DomainNames {
 		certificate.Domains = append(certificate.Domains, strings.ToLower(domain))

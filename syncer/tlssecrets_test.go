@@ -335,7 +335,7 @@ func TestExpiryIsReportedForEverySource(t *testing.T) {
 		w.AwaitReady("managed")
 		w.Wait(25 * time.Minute)
 		w.Expect(len(d.Warnings()) == 0, "warnings: %v", d.Warnings())
-		w.Wait(20 * time.Minute)
+		w.Wait(20 * time.Minute) // it is valid from an hour before the test, so its last sixth begins at minute 40
 		w.AwaitProblem("secret", "CertificateExpiring", "short.example", "in its Secret")
 		w.Wait(10 * time.Minute)
 		w.AwaitProblem("secret", "CertificateExpired")
@@ -346,7 +346,6 @@ func TestExpiryIsReportedForEverySource(t *testing.T) {
 				for _, c := range s.Certificates {
 					c.NotValidAfter = time.Now().AddDate(0, 0, days)
 					c.NotValidBefore = c.NotValidAfter.AddDate(0, 0, -90)
-					c.Created = c.NotValidBefore
 				}
 			})
 		}

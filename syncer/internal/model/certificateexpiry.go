@@ -28,7 +28,7 @@ func expiryProblems(current hetzner.Listener, live *observe.State) (found []prob
 }
 
 func expiryProblem(c hetzner.Certificate, now time.Time) (p problem.Problem, found bool) {
-	if c.NotValidAfter.IsZero() || c.NotValidAfter.Sub(now) > timing.ExpiryWarning(c.NotValidAfter.Sub(c.Created)) {
+	if c.NotValidAfter.IsZero() || c.NotValidAfter.Sub(now) > timing.ExpiryWarning(c.NotValidAfter.Sub(c.NotValidBefore)) {
 		return p, false
 	}
 	p = problem.Problem{Reason: problem.CertificateExpiring, Subject: c.Name, Remedy: "upload a new certificate, and name it in the Service"}
