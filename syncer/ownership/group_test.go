@@ -45,9 +45,10 @@ func service(key, balancerName, shareWith string) part {
 	}
 }
 
-func recorded(key string, id int64, origin record.Origin, host types.UID) part {
+// recorded gives a Service a record that names balancer 1.
+func recorded(key string, origin record.Origin, host types.UID) part {
 	return func(s *situation) {
-		r := record.Record{Version: 1, Cluster: ourCluster, UID: types.UID(key), Host: host, Since: epoch.Add(time.Duration(len(s.records))), Balancer: record.Balancer{ID: id, Origin: origin}}
+		r := record.Record{Version: 1, Cluster: ourCluster, UID: types.UID(key), Host: host, Since: epoch.Add(time.Duration(len(s.records))), Balancer: record.Balancer{ID: 1, Origin: origin}}
 		if origin == record.Adopted {
 			r.Named = "front"
 		}
@@ -74,7 +75,8 @@ func label(key, value string) func(*hetzner.Balancer) {
 	return func(b *hetzner.Balancer) { b.Labels[key] = value }
 }
 
-func gone(id int64) part { return func(s *situation) { s.project.Gone = append(s.project.Gone, id) } }
+// gone confirms that balancer 1 is deleted.
+func gone(s *situation) { s.project.Gone = []int64{1} }
 
 // limited lets namespace a have so many balancers, and adopt none.
 func limited(most int) part {
@@ -112,8 +114,8 @@ func describe(g Group) string {
 
 func TestResolve(t *testing.T) {
 	web, guest := service("a/web", "front", "b"), service("b/guest", "front", "")
-	created, adopted := recorded("a/web", 1, record.Created, ""), recorded("a/web", 1, record.Adopted, "")
-	invited := recorded("b/guest", 1, record.Created, "a/web")
+	created, adopted := recorded("a/web", record.Created, ""), recorded("a/web", record.Adopted, "")
+	invited := recorded("b/guest", record.Created, "a/web")
 	leadsToFirst := func(b *hetzner.Balancer) { b.Listeners = []hetzner.Listener{{Port: 80, Destination: 30000}} }
 	madeByHCCM := func(early time.Duration) part {
 		return balancer(1, "front", "", label(LabelHCCM, "a/web"), func(b *hetzner.Balancer) { b.Created = epoch.Add(-early) })
@@ -139,19 +141,19 @@ func TestResolve(t *testing.T) {
 		"an older guest, without labels":    {[]part{guest, web, invited, created}, "a/web", "created missing of a: b/guest a/web"},
 		"a guest of an earlier release":     {[]part{guest, invited, balancer(1, "front", "b/guest")}, "b/guest", "created 1 of b: b/guest"},
 
-		"a deleted created balancer":      {[]part{web, created, gone(1)}, "a/web", "created missing of a: a/web"},
-		"a deleted adopted balancer":      {[]part{web, adopted, gone(1)}, "a/web", "adopted missing of a: a/web"},
-		"it is back":                      {[]part{web, adopted, gone(1), balancer(2, "front", "")}, "a/web", "adopted 2 of a: a/web"},
+		"a deleted created balancer":      {[]part{web, created, gone}, "a/web", "created missing of a: a/web"},
+		"a deleted adopted balancer":      {[]part{web, adopted, gone}, "a/web", "adopted missing of a: a/web"},
+		"it is back":                      {[]part{web, adopted, gone, balancer(2, "front", "")}, "a/web", "adopted 2 of a: a/web"},
 		"its deletion is not confirmed":   {[]part{web, adopted, balancer(2, "front", "")}, "a/web", "adopted missing of a: a/web"},
 		"meanwhile another Service asks":  {[]part{web, guest, adopted, balancer(2, "front", "")}, "b/guest", "BalancerTaken"},
-		"the Service asks for a new name": {[]part{service("a/web", "mine", ""), adopted, gone(1)}, "a/web", "created new of a: a/web"},
+		"the Service asks for a new name": {[]part{service("a/web", "mine", ""), adopted, gone}, "a/web", "created new of a: a/web"},
 
 		"labels were removed":                {[]part{web, created, balancer(1, "renamed", "", leadsToFirst)}, "a/web", "created 1 of a: a/web"},
 		"a record names a foreign balancer":  {[]part{web, created, balancer(1, "api", ""), balancer(2, "front", "a/web")}, "a/web", "created 2 of a: a/web"},
 		"the same, and its own is gone":      {[]part{web, created, balancer(1, "api", "")}, "a/web", "created new of a: a/web"},
 		"the same, and it states that name":  {[]part{web, created, balancer(1, "front", "")}, "a/web", "adopted 1 of a: a/web"},
 		"the same, and the Service vanished": {[]part{adopted, balancer(1, "api", "")}, "a/web", "created new of a: a/web(leaving)"},
-		"a record names another Service's":   {[]part{web, service("b/web", "api", ""), created, recorded("b/web", 1, record.Created, ""), balancer(1, "api", "b/web")}, "b/web", "created 1 of b: b/web"},
+		"a record names another Service's":   {[]part{web, service("b/web", "api", ""), created, recorded("b/web", record.Created, ""), balancer(1, "api", "b/web")}, "b/web", "created 1 of b: b/web"},
 		"a record has the wrong origin":      {[]part{web, created, balancer(1, "front", "a/web", label(LabelOrigin, "adopted"))}, "a/web", "adopted 1 of a: a/web"},
 
 		"an adoption is refused":          {[]part{limited(9), web, balancer(1, "front", "")}, "a/web", "PolicyRefused"},
