@@ -186,6 +186,31 @@ func TestQuickChecksAreForNewListenersUnderLocal(t *testing.T) {
 	})
 }
 
+func TestNodeWhosePodVanishesIsOutUntilItsCheckHasNoticed(t *testing.T) {
+	for _, targets := range []string{"nodes", "endpoints"} {
+		t.Run(targets, func(t *testing.T) {
+			simulateWith(t, slow, func(w *World) {
+				ids := w.AddNodes("node", 2)
+				startChecks(w, 0)
+				w.Start(noAudits)
+				w.SetPods("web", "node-1", "node-2")
+				w.AddService("web", Local, Set("targets="+targets))
+				w.AwaitReady("web")
+				before := len(w.Cloud.Requests())
+
+				w.SetPods("web", "node-2")
+				w.Wait(3 * time.Second)
+				w.Expect(slices.Equal(w.Reached("web"), ids[1:]), "after 3 s: %v", w.Reached("web"))
+				w.Wait(10 * time.Second)
+				want := map[string][]int64{"nodes": ids, "endpoints": ids[1:]}[targets]
+				w.Expect(slices.Equal(w.Reached("web"), want), "after 13 s: %v", w.Reached("web"))
+				w.Wait(time.Minute)
+				w.Expect(len(w.Writes(before)) == len(want), "writes: %v", w.Writes(before))
+			})
+		})
+	}
+}
+
 func TestPodsThatStopEarlyGetOneNotice(t *testing.T) {
 	simulate(t, func(w *World) {
 		w.AddNodes("node", 3)

@@ -43,10 +43,22 @@ func reasonToDrain(policy config.DrainPolicy, local, cordoned bool, pods topolog
 	return ""
 }
 
+// podsToDrain counts pods that have just gone as terminating, because the balancer still sends traffic to their Node.
+func podsToDrain(service *spec.Service, live *observe.State) topology.Pods {
+	pods, justGone := live.Pods[service.Key], live.PodStops[service.Key].JustGone
+	if len(justGone) > 0 {
+		pods = maps.Clone(pods)
+	}
+	for name := range justGone {
+		pods[name] = topology.Presence{Terminating: true}
+	}
+	return pods
+}
+
 // splitDrained takes the drained Nodes out of a Service's eligible ones. It
 // looks only at Nodes that are cordoned or have terminating pods.
 func splitDrained(service *spec.Service, eligible []*topology.Node, live *observe.State) (staying []*topology.Node, drained []drainedNode) {
-	pods, suspects := live.Pods[service.Key], sets.New(live.Nodes.Cordoned()...)
+	pods, suspects := podsToDrain(service, live), sets.New(live.Nodes.Cordoned()...)
 	for name, presence := range pods {
 		if node := live.Nodes.Named(name); node != nil && presence.Terminating {
 			suspects.Insert(node)

@@ -46,6 +46,9 @@ func selectNodes(s *spec.Spec, live *observe.State, explain bool) selection {
 			var drained []drainedNode
 			nodes, drained = splitDrained(service, nodes, live)
 			sel.drained = append(sel.drained, drained...)
+			for _, until := range live.PodStops[service.Key].JustGone {
+				sel.grace.nextEnd = timing.Earliest(sel.grace.nextEnd, until)
+			}
 		} else {
 			nodes = filter.lastTargets(skipped, len(s.Active) == 1)
 			asIntended = skipped.has(problem.NodeWithoutPods) && len(live.Balancer.Targets) > 0

@@ -17,11 +17,19 @@ type PodStops struct {
 	Early bool
 	// serving holds the Nodes with a serving pod. The time is when their last ready pod began to terminate, or zero.
 	serving map[string]time.Time
+	// JustGone holds the Nodes whose pods stopped so quickly that the health check
+	// may not have noticed yet. The time is when it certainly has.
+	JustGone map[string]time.Time
 }
 
 // after returns the state that follows a new look at the pods.
 func (before PodStops) after(pods topology.Pods, s *State) PodStops {
-	next := PodStops{Early: before.Early, serving: map[string]time.Time{}}
+	next := PodStops{Early: before.Early, serving: map[string]time.Time{}, JustGone: map[string]time.Time{}}
+	for name, until := range before.JustGone {
+		if s.Now.Before(until) && !pods[name].Present {
+			next.JustGone[name] = until
+		}
+	}
 	for name, presence := range pods {
 		if presence.Stopping {
 			next.serving[name] = cmp.Or(before.serving[name], s.Now)
@@ -38,7 +46,7 @@ func (before PodStops) after(pods topology.Pods, s *State) PodStops {
 		if !since.IsZero() && s.Now.Sub(since) >= timing.EarlyStop {
 			next.Early = false
 		} else if s.IsTarget(node) {
-			next.Early = true
+			next.Early, next.JustGone[name] = true, s.Now.Add(timing.SlowCheck)
 		}
 	}
 	return next
