@@ -42,9 +42,10 @@ func (r *run) deployment(nodes []int) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: r.deploymentName()},
 		Spec: appsv1.DeploymentSpec{
-			Replicas: new(int32(len(nodes))),
-			Selector: selector,
-			Strategy: appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt(0))}},
+			Replicas:        new(int32(len(nodes))),
+			Selector:        selector,
+			MinReadySeconds: r.operation.minReadySeconds,
+			Strategy:        appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.FromInt(0))}},
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: r.ownLabels()},
 				Spec: corev1.PodSpec{

@@ -28,6 +28,7 @@ var (
 	kindsFlag      = flag.String("services", "", "the kinds of Service: local, proxy, cluster, endpoints (default all)")
 	variantsFlag   = flag.String("variants", "", "what happens to a new target: first-check, retries, at-once (default all; with -short not at-once). at-once runs in the first phase only")
 	phasesFlag     = flag.String("phases", "", "the seeds for the phases of the checks (default 1,2,3; with -short 1)")
+	checksTogether = flag.Bool("checks-together", false, "check all targets of a balancer at the same moment, not each in its own phase")
 	proxyOnChecks  = flag.Bool("proxy-header-on-checks", false, "send the PROXY header with the checks of a PROXY listener")
 	cutOnRemoval   = flag.Bool("cut-on-removal", false, "close the open connections of a removed target")
 	responseTime   = flag.Duration("response-time", 0, "how long a pod takes to answer, and so how long a connection is open")

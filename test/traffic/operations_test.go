@@ -32,6 +32,8 @@ type operation struct {
 	// podsOn has the Node of each pod at the start.
 	podsOn  []int
 	preStop time.Duration
+	// minReadySeconds is the Deployment's.
+	minReadySeconds int32
 	// annotations are on every Service from the start.
 	annotations []string
 	// privateNetwork attaches the balancers to a network from the start.
@@ -50,6 +52,9 @@ type goal struct {
 	// movedPods limits the requests to Hetzner, unless it is zero.
 	movedPods int
 	noWarning bool
+	// dependsOnPhases means that the only old Node can fail kube-proxy's check before the new one has passed it,
+	// if each target has its own phase. No controller can prevent that.
+	dependsOnPhases bool
 }
 
 var operations = []operation{
@@ -59,6 +64,10 @@ var operations = []operation{
 	},
 	{
 		name: "rolling-update-one-replica", podsOn: []int{1}, preStop: preStop, duration: 90 * time.Second,
+		act: func(r *run) { r.deploy(3) }, goal: goal{movedPods: 1, dependsOnPhases: true},
+	},
+	{
+		name: "rolling-update-min-ready", podsOn: []int{1}, preStop: preStop, minReadySeconds: 10, duration: 45 * time.Second,
 		act: func(r *run) { r.deploy(3) }, goal: goal{movedPods: 1, noWarning: true},
 	},
 	{

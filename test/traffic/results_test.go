@@ -23,6 +23,9 @@ const (
 	readsPerMovedPod  = 10
 )
 
+// failedBetweenPhases is what 4 s without a healthy target cost: one check interval, and the action that adds a target.
+const failedBetweenPhases = 80
+
 // result is what one run has measured.
 type result struct {
 	operation     operation
@@ -70,6 +73,8 @@ func (g goal) failedLimit(s service) (limit int, exists bool) {
 	case s.model.NewTarget == dataplane.AtOnce && !s.kind.endpoints:
 		// Such a balancer sends traffic to every Node that is added, whether or not the Node can serve it.
 		return 0, false
+	case g.dependsOnPhases && s.kind.local && !s.kind.proxy && !s.model.ChecksTogether && s.model.NewTarget != dataplane.AtOnce:
+		return failedBetweenPhases, true
 	case s.kind.local:
 		return g.failedLocal, true
 	default:
@@ -108,8 +113,8 @@ func (r *result) missedGoals(services []service) (missed []string) {
 }
 
 func printTables(out io.Writer, results []*result, services []service) {
-	fmt.Fprintf(out, "\nHetzner is a model: %v latency, actions of %v, PROXY header on checks: %v, connections cut on removal: %v.\n",
-		hetznerTimings.Latency, hetznerTimings.ActionTime, *proxyOnChecks, *cutOnRemoval)
+	fmt.Fprintf(out, "\nHetzner is a model: %v latency, actions of %v, PROXY header on checks: %v, connections cut on removal: %v, checks together: %v.\n",
+		hetznerTimings.Latency, hetznerTimings.ActionTime, *proxyOnChecks, *cutOnRemoval, *checksTogether)
 	fmt.Fprintln(out, "A cell has one figure for each phase of the checks.")
 	printByService(out, "Failed requests", results, services, func(c counts) int { return c.failed })
 	printByService(out, "Writes to Hetzner", results, services, func(c counts) int { return c.writes })

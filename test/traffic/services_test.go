@@ -93,7 +93,7 @@ func chosenServices() (services []service, err error) {
 				break
 			}
 			for _, kind := range chosenKinds {
-				services = append(services, service{kind, dataplane.Model{NewTarget: variant, Seed: seed, ProxyHeaderOnChecks: *proxyOnChecks, CutOnRemoval: *cutOnRemoval}})
+				services = append(services, service{kind, dataplane.Model{NewTarget: variant, Seed: seed, ChecksTogether: *checksTogether, ProxyHeaderOnChecks: *proxyOnChecks, CutOnRemoval: *cutOnRemoval}})
 			}
 		}
 	}

@@ -28,19 +28,29 @@ const (
 
 // phase returns the share of an interval that passes before a target's first check. Balancers with the same seed
 // get the same phases, so that their results can be compared.
-func phase(seed uint64, machine hetznertest.Target, timesAdded uint64) float64 {
+func phase(model Model, machine hetznertest.Target, timesAdded uint64) float64 {
+	if model.ChecksTogether {
+		machine, timesAdded = hetznertest.Target{}, 0
+	}
 	stream := uint64(machine.Server)<<16 | timesAdded<<1
 	if machine.Private {
 		stream++
 	}
-	return rand.New(rand.NewPCG(seed, stream)).Float64()
+	return rand.New(rand.NewPCG(model.Seed, stream)).Float64()
 }
 
 // runChecks checks a target until it is removed.
 func (p *Plane) runChecks(l *listener, t *target, phase float64) {
 	p.checkUntilStart(l, t)
 	interval := func() time.Duration { return time.Duration(p.serviceOf(l).HealthCheck.Interval) * time.Second }
-	for due := time.Now().Add(time.Duration(phase * float64(interval()))); ; due = due.Add(interval()) {
+	offset := time.Duration(phase * float64(interval()))
+	due := time.Now().Add(offset)
+	if l.model.ChecksTogether && t.ctx.Err() == nil {
+		// A new target joins the rounds that began at Start.
+		rounds := (time.Since(p.startedAt) - offset + interval()) / interval()
+		due = p.startedAt.Add(offset + rounds*interval())
+	}
+	for ; ; due = due.Add(interval()) {
 		select {
 		case <-t.ctx.Done():
 			return

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
 )
@@ -28,6 +29,8 @@ type Model struct {
 	CutOnRemoval bool
 	// Seed sets where in its interval each target is checked.
 	Seed uint64
+	// ChecksTogether checks all targets at the same moment. Otherwise each has a phase of its own, which is harder.
+	ChecksTogether bool
 }
 
 // Options connect a Plane to its test.
@@ -49,6 +52,7 @@ type Plane struct {
 	// beforeStart ends at Start.
 	beforeStart context.Context
 	start       context.CancelFunc
+	startedAt   time.Time
 	running     sync.WaitGroup
 
 	mu        sync.Mutex
@@ -90,7 +94,10 @@ func New(cloud *hetznertest.Cloud, options Options) *Plane {
 }
 
 // Start makes the checks keep their configured times. Their phases count from now.
-func (p *Plane) Start() { p.start() }
+func (p *Plane) Start() {
+	p.startedAt = time.Now()
+	p.start()
+}
 
 // Close ends the checks.
 func (p *Plane) Close() {
@@ -218,7 +225,7 @@ func (p *Plane) add(l *listener, machine hetznertest.Target, ip string) {
 	t.ctx, t.remove = context.WithCancel(p.ctx)
 	l.targets = append(l.targets, t)
 	l.added[machine]++
-	at := phase(l.model.Seed, machine, l.added[machine])
+	at := phase(l.model, machine, l.added[machine])
 	p.running.Go(func() { p.runChecks(l, t, at) })
 	p.options.Logf("%s: target %s is added", l.balancer, ip)
 }
