@@ -18,7 +18,7 @@ linters:
           files: ["**/syncer/**", "!$test"]
           deny:
             - {pkg: github.com/hcloud-lb-sync/hcloud-lb-sync/informer, desc: main.go hands the caches in}
-            - {pkg: github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest, desc: the stand-in is not part of the product}
+            - {pkg: github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest, desc: the fake API is not part of the product}
         sdk:
           files: ["!**/hetzner/*.go"]
           deny:

@@ -242,7 +242,7 @@ func (b *budget) correct(response *http.Response, now time.Time) {
 		size = limit
 	}
 	b.correctedAt, b.lastLimit = now, limit
-	// Replies overtake each other, so this one may be older than all that overlapped with it.
+	// Replies can arrive out of order, so this count may leave out the requests that overlapped with it.
 	atMost, atLeast := min(max(remaining-b.inFlight, 0), size), min(remaining-(b.overlapping-1), size)
 	estimate := int(b.project.TokensAt(now))
 	if left := min(max(estimate, atLeast), atMost); left != estimate || size != b.project.Burst() {

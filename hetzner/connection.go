@@ -89,7 +89,7 @@ func (o Options) readToken() (string, error) {
 	return fields[0], nil
 }
 
-// Project returns what the current token opens. A new token may open another
+// Project returns the project of the current token. A new token may be for another
 // project, so it starts with nothing known. Changes in flight show again as soon
 // as a read proves that the project is the same. While the file is unreadable,
 // as it can be in the middle of an update, the last token stays.

@@ -10,7 +10,7 @@ const (
 	minFirstPoll = time.Second
 	// maxFirstPoll bounds the delay that a few very slow actions cause for the next ones.
 	maxFirstPoll = 10 * time.Second
-	// durationSamples is enough to outvote two outliers, and few enough to follow a change.
+	// durationSamples is enough that two outliers do not decide the median, and few enough to follow a change.
 	durationSamples = 5
 )
 

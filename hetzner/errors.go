@@ -91,7 +91,7 @@ var ErrSuperseded = errors.New("the balancer has changed since it was planned fo
 // withheld is why a request was not sent at all.
 type withheld struct{ error }
 
-// Statuses are shared between codes that mean different things, so codes decide.
+// One HTTP status covers several errors, so Hetzner's error code decides.
 var kindOfCode = map[hcloud.ErrorCode]Kind{
 	"unauthorized":        Unauthorized,
 	"rate_limit_exceeded": Throttled,

@@ -8,7 +8,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 )
 
-// AnyTime is a need that any earlier read meets.
+// AnyTime accepts cached data of any age.
 var AnyTime = time.Unix(1, 0)
 
 // Needs says how new each part of a Snapshot has to be. A zero time asks for nothing.
@@ -26,8 +26,8 @@ type Needs struct {
 	PrimaryIP time.Time
 }
 
-// Fetch reads what is older than needed. It reports whether what a Snapshot
-// shows of those things may now differ from seen.
+// Fetch reads what is older than needed. It reports whether the needed
+// data may have changed since the Snapshot seen was taken.
 func (p *Project) Fetch(ctx context.Context, needs Needs, seen *Snapshot) (newer bool, err error) {
 	serversCorrected := false
 	for _, fetch := range []func() error{

@@ -276,7 +276,7 @@ func (v *inventory) needsRead(id int64, notBefore time.Time) (read, list bool) {
 	return true, e != nil && e.balancer.Stale && stale > pagesFor(len(v.entries))
 }
 
-// view returns what a token has shown. For a replaced token it returns nothing.
+// view returns the balancers that were read with a token. For a replaced token it returns nothing.
 func (v *inventory) view(token tokenVersion) (balancers Listed[[]*Balancer], gone []int64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -45,7 +45,7 @@ type Balancer struct {
 	// TargetHealth has the known results by target and listen port. A server that a
 	// label selector matches has the key Target{Server, Private, Via: selector}.
 	TargetHealth map[Target]map[int]HealthStatus
-	// Stillborn is what CreateFailed returns.
+	// Stillborn is true if the create action failed. Use CreateFailed to read it.
 	Stillborn bool
 
 	// ReadAt is when the last read of the balancer began.

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// Project is what one token opens. Callers take a Snapshot, work out what they
+// Project is the Hetzner project of one token. Callers take a Snapshot, work out what they
 // miss, Fetch it, and Start a change. Once the token has been replaced, Fetch
 // and Start return ErrSuperseded.
 type Project struct {
@@ -76,7 +76,7 @@ func (s *Snapshot) ServerGone(id int64) bool {
 
 // Snapshot sends no request.
 func (p *Project) Snapshot() Snapshot {
-	coming := p.connection.labeller.coming() // first, so that a label is in this or in Servers
+	coming := p.connection.labeller.coming() // read first, so that a label that is written meanwhile is not missed
 	s := Snapshot{
 		Token: p.tokenDigest, ComingLabels: coming,
 		Servers: p.servers.get(), Networks: p.networks.get(), Certificates: p.certificates.get(), Types: p.types.get(),

@@ -12,8 +12,8 @@ type Target struct {
 	IP       string `json:"ip,omitempty"`
 	Selector string `json:"selector,omitempty"`
 	Private  bool   `json:"private,omitempty"`
-	// Via, as "key=value", makes the Server a target by carrying that label for
-	// a selector target. Hetzner lists no such target; they let a plan treat both
+	// Via, as "key=value", is the label through which a selector target
+	// matches the Server. Hetzner lists no such target; they let a plan treat both
 	// ways of reaching a server alike.
 	Via string `json:"via,omitempty"`
 }

@@ -164,8 +164,8 @@ var annotationCases = []annotationCase{
 	{"robotlb/lb-retries", nil, seen.retries, pair{"1", "1"}, pair{"5", "5"}, "3"},
 }
 
-// testedApart are annotations whose effect takes more than one Service, Node count or a deletion to show.
-var testedApart = []string{"drain", "max-type", "on-delete", "share-with", "spread"}
+// testedApart are annotations whose effect takes another Service, a Secret, more Nodes or a deletion to show.
+var testedApart = []string{"drain", "max-type", "on-delete", "share-with", "spread", "tls-secrets"}
 
 func TestEveryAnnotationHasACase(t *testing.T) {
 	page, err := os.ReadFile(Root("docs", "annotations.md"))

@@ -68,7 +68,7 @@ func (s *Syncer) fetch(ctx context.Context, needs hetzner.Needs) error {
 	return err
 }
 
-// orphans looks at Hetzner's side first, so that it cannot miss the Service of a new balancer.
+// orphans reads the balancers before the Services, so that it cannot miss the Service of a new balancer.
 func (s *Syncer) orphans() (found []problem.Problem) {
 	s.withResolver(new(s.hetzner.Project().Snapshot()), func(resolver ownership.Resolver) { found = resolver.Orphans() })
 	return found

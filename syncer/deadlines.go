@@ -117,8 +117,8 @@ func (s *stateStore) setOverdue(key string, overdue []problem.Problem) (report.S
 	return report.State{Problems: state.problems, Overdue: overdue, Stalled: true}, state.publisher
 }
 
-// setWait notes what a result waits for. A paused balancer waits for nothing.
-func (s *stateStore) setWait(r *result, dryRun bool) {
+// noteWaitReason notes what a result waits for. A paused balancer waits for nothing.
+func (s *stateStore) noteWaitReason(r *result, dryRun bool) {
 	var wait progress.Wait
 	if !dryRun && !r.spec.Paused {
 		wait = progress.WaitOf(r.live, r.wanted, r.plan, r.attempts)

@@ -11,7 +11,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
-// editBurst edits of a Service take effect at once. No person makes more in a few minutes.
+// editBurst is how many edits of a Service take effect without delay. It is more than a person makes in a few minutes.
 const editBurst = 20
 
 // edits bounds what a Service that keeps changing can cost. An edit ends

@@ -33,7 +33,7 @@ const (
 
 // stageInput is all that runStages reads.
 type stageInput struct {
-	observed    observe.Input
+	observe     observe.Input
 	attempts    schedule.Attempts
 	newTargets  sets.Set[hetzner.Target]
 	healthWait  schedule.HealthWait
@@ -44,7 +44,6 @@ type stageInput struct {
 
 // evaluate resolves the key's group and runs the stages on what is known of
 // Hetzner. If they needed something newer, it reads that and runs them again.
-// This is the only place where a reconcile reads from Hetzner.
 func (s *Syncer) evaluate(ctx context.Context, key string, use purpose) (*result, error) {
 	project, now := s.hetzner.Project(), time.Now()
 	for range maxRounds {
@@ -60,7 +59,7 @@ func (s *Syncer) evaluate(ctx context.Context, key string, use purpose) (*result
 				needs.Balancers = timing.Latest(needs.Balancers, r.work.ReadAfter)
 			}
 		}
-		changed, err := s.fetchInTurn(ctx, project, r, needs, &known, use)
+		changed, err := s.fetchWhenAdmitted(ctx, project, r, needs, &known, use)
 		s.reportOutage(project)
 		if err == nil && r.live != nil && s.readSecrets(ctx, r.live.Secrets) {
 			continue
@@ -94,7 +93,7 @@ func (s *Syncer) stageInput(resolver ownership.Resolver, group ownership.Group, 
 	}
 	history, attempts := s.states.history(group, now)
 	in := stageInput{
-		observed: observe.Input{
+		observe: observe.Input{
 			Resolver: resolver, Group: group, Nodes: s.nodes.get(s.cluster), Pods: pods, EndpointsWithoutNode: withoutNode,
 			Secrets: s.secrets.all(), History: history, Now: now,
 		},

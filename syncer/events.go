@@ -65,7 +65,7 @@ func (s *Syncer) NodeChanged(oldNode, newNode *corev1.Node) {
 	if replaced != "" {
 		s.journal.Log(report.Subject{}).Info("node replaced", zap.String("node", after.Name), zap.String("old", string(replaced)), zap.String("new", string(after.UID)))
 	}
-	// A deleted Node affects every Service: it may be among the last targets of one that selects no Node.
+	// A Service whose selector matches no Node keeps its old targets, so a deleted Node can affect any Service.
 	deleted := before != nil && (after == nil || after.UID != before.UID)
 	for _, service := range s.cluster.Services() {
 		if !ownership.Serves(s.config, service) {

@@ -18,7 +18,7 @@ import (
 )
 
 // execute sends the steps in r.work.Start to Hetzner, and does not wait for
-// their actions. This is the only place that writes to Hetzner.
+// their actions. This is the only place where a reconcile writes to Hetzner.
 func (s *Syncer) execute(ctx context.Context, r *result) error {
 	s.labelServers(r)
 	if len(r.work.Start) == 0 || r.work.Start[0].LabelsServer() {
@@ -66,9 +66,12 @@ func (s *Syncer) send(ctx context.Context, r *result, step diff.Step, done func(
 	if step.Related {
 		plannedOn = nil
 	}
-	err := s.startOnce(ctx, r.project, plannedOn, step, done)
-	s.reportOutage(r.project)
-	return err
+	defer s.reportOutage(r.project)
+	switch step.Change.(type) {
+	case hetzner.UploadCertificate, hetzner.DeleteCertificate:
+		return s.startCertificateWrite(ctx, r.project, plannedOn, step, done)
+	}
+	return r.project.Start(ctx, plannedOn, step.Change, done)
 }
 
 // labelServers asks for the server labels in r.work.Start, and cancels those that were asked for earlier.

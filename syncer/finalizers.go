@@ -59,9 +59,9 @@ func (s *Syncer) putRecords(ctx context.Context, records map[string]*record.Reco
 	return nil
 }
 
-// continueUnrecorded keeps a live balancer in step although a record or a finalizer
+// continueWithSafeSteps keeps a live balancer in step although a record or a finalizer
 // cannot be written. It returns that failure too, so that the write is tried again.
-func (s *Syncer) continueUnrecorded(ctx context.Context, failed *result, cause error) error {
+func (s *Syncer) continueWithSafeSteps(ctx context.Context, failed *result, cause error) error {
 	if !failed.live.Exists() || apierrors.IsConflict(cause) || errors.Is(cause, progress.ErrCacheLags) {
 		return cause
 	}
@@ -69,7 +69,7 @@ func (s *Syncer) continueUnrecorded(ctx context.Context, failed *result, cause e
 	if err != nil || r.live == nil {
 		return cause
 	}
-	s.states.update(r)
+	s.states.rememberResult(r)
 	if r.live.Phase.Managed() {
 		s.states.with(r.key(), func(state *serviceState) { state.balancer.unrecorded = r.wanted.Owned.Targets })
 	}
@@ -103,8 +103,8 @@ func (s *Syncer) ensureFinalizers(ctx context.Context, r *result) (services []*c
 	return services, nil
 }
 
-// finalize removes the finalizer and then the record of each Service in
-// r.work.Finalize. Kubernetes can then complete the Service's deletion.
+// finalize removes the finalizer of each Service in r.work.Finalize, so that Kubernetes
+// can complete its deletion. The record goes next, unless certificates are still to be deleted.
 func (s *Syncer) finalize(ctx context.Context, r *result) error {
 	for i, m := range r.group.Members {
 		finalRecord, done := r.work.Finalize[m.Key]

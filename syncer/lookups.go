@@ -10,9 +10,9 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 )
 
-// fetchInTurn reads what a reconcile needs. A tenant can cause any number of
-// lookups by naming things, so these wait at the gate like its writes.
-func (s *Syncer) fetchInTurn(ctx context.Context, project *hetzner.Project, r *result, needs hetzner.Needs, known *hetzner.Snapshot, use purpose) (changed bool, err error) {
+// fetchWhenAdmitted reads what a reconcile needs. A tenant's annotations can cause
+// many lookups, so they count against its share of the quota, as its writes do.
+func (s *Syncer) fetchWhenAdmitted(ctx context.Context, project *hetzner.Project, r *result, needs hetzner.Needs, known *hetzner.Snapshot, use purpose) (changed bool, err error) {
 	tenant := slices.IndexFunc(r.group.Members, func(m ownership.Member) bool { return s.config.Tenants.IsTenant(m.Namespace()) })
 	if tenant >= 0 && use != forPreview && needsLookup(needs, known) {
 		// The class puts it behind changes to live traffic, and not ahead of another namespace's new balancer.

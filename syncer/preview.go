@@ -20,7 +20,7 @@ import (
 // Preview is what the daemon would do now.
 type Preview struct {
 	Cluster string `json:"cluster"`
-	// Records were read from Namespace. None, in a cluster with a daemon, hints at the wrong one.
+	// Records were read from Namespace. If a daemon runs and there are none, the namespace is probably wrong.
 	Namespace string            `json:"namespace"`
 	Records   int               `json:"records"`
 	Services  []servicePreview  `json:"services"`

@@ -18,11 +18,12 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 )
 
-// reconcile brings the balancer of one Service one step closer to what it
-// should be. It does not wait for Hetzner: when the step ends, the key is queued again.
+// reconcile brings the balancer of one Service one step closer to what it should
+// be. A worker calls it for each key that events.go queues. A step is one write to
+// Hetzner. reconcile does not wait for its action: when that ends, the key is queued again.
 func (s *Syncer) reconcile(ctx context.Context, key string, priority queue.Priority) error {
-	s.reportUnserved(key)
-	r, err := s.evaluate(ctx, key, forReconcile)
+	s.warnAboutIgnoredAnnotations(key)
+	r, err := s.evaluate(ctx, key, forReconcile) // finds the key's group and calls runStages, below
 	switch {
 	case err != nil:
 		return err
@@ -30,26 +31,29 @@ func (s *Syncer) reconcile(ctx context.Context, key string, priority queue.Prior
 		s.states.remove(key)
 		return nil
 	case r.key() != key: // Services that share a balancer are reconciled together, under one key
-		s.states.moveCauses(key, r.key())
+		s.states.moveLogTriggers(key, r.key())
 		s.enqueue(r.key(), priority)
 		return nil
 	}
-	s.states.update(r)
-	s.states.setWait(r, s.config.DryRun)
+	s.states.rememberResult(r)
+	s.states.noteWaitReason(r, s.config.DryRun)
 	if s.config.DryRun {
 		s.logDryRun(r)
 		return nil
 	}
 
+	// Records list what we own at Hetzner. They and the finalizers are saved before any change.
 	if err := s.saveRecords(ctx, r); err != nil {
-		return s.continueUnrecorded(ctx, r, err)
+		return s.continueWithSafeSteps(ctx, r, err)
 	}
 	services, err := s.ensureFinalizers(ctx, r)
 	if err != nil {
-		return s.continueUnrecorded(ctx, r, err)
+		return s.continueWithSafeSteps(ctx, r, err)
 	}
 	statusRetryAt, statusErr := s.updateStatuses(ctx, r, services)
-	if err := errors.Join(statusErr, s.execute(ctx, r), s.finalize(ctx, r)); err != nil {
+	executeErr := s.execute(ctx, r)
+	finalizeErr := s.finalize(ctx, r) // a deleted Service is finalized in a later reconcile, when the plan is empty
+	if err := errors.Join(statusErr, executeErr, finalizeErr); err != nil {
 		return err // the queue's backoff decides when to try again
 	}
 	s.requeueAt(key, timing.Earliest(r.work.RequeueAt, statusRetryAt))
@@ -57,20 +61,21 @@ func (s *Syncer) reconcile(ctx context.Context, key string, priority queue.Prior
 }
 
 // runStages decides everything for one group of Services, and sends no request.
-// Each stage takes the results of earlier ones and does not modify them.
+// Each stage takes the results of earlier ones and does not modify them. Only
+// live.Catalog changes: it notes the lookups for which evaluate has to read Hetzner.
 func runStages(in stageInput) *result {
-	live := observe.Build(in.observed)
-	settings := policy.Apply(spec.Build(live), live, live.Config.Tenants)
-	wanted := model.Build(settings, live, in.explain)
-	records := model.BuildRecords(settings, live, wanted)
-	plan := diff.Build(live.Balancer, wanted, diff.History{Undo: live.Record.Undo, NewTargets: in.newTargets, Skip: in.holds.Skips(live, in.attempts)})
+	live := observe.Build(in.observe)
+	allowed := policy.Apply(spec.Build(live), live, live.Config.Tenants)
+	wanted := model.Build(allowed, live, in.explain)
+	records := model.BuildRecords(allowed, live, wanted)
+	plan := diff.Build(live.Balancer, wanted, diff.History{Undo: live.Record.Undo, NewTargets: in.newTargets, Skip: in.holds.SkipFunc(live, in.attempts)})
 	work := schedule.Build(schedule.Input{
-		Spec: settings, Live: live, Wanted: wanted, Records: records, Plan: plan, Attempts: in.attempts, Holds: in.holds, HealthWait: in.healthWait, LeaderSince: in.leaderSince,
+		Spec: allowed, Live: live, Wanted: wanted, Records: records, Plan: plan, Attempts: in.attempts, Holds: in.holds, HealthWait: in.healthWait, LeaderSince: in.leaderSince,
 	})
 	statuses := status.Build(status.Input{
-		Spec: settings, Live: live, Wanted: wanted, Plan: plan, Attempts: in.attempts, HealthWait: work.HealthWait, StoresRecords: work.Records != nil || in.explain,
+		Spec: allowed, Live: live, Wanted: wanted, Plan: plan, Attempts: in.attempts, HealthWait: work.HealthWait, StoresRecords: work.Records != nil || in.explain,
 	})
-	return &result{group: live.Group, live: live, spec: settings, wanted: wanted, plan: plan, work: work, attempts: in.attempts, statuses: statuses}
+	return &result{group: live.Group, live: live, spec: allowed, wanted: wanted, plan: plan, work: work, attempts: in.attempts, statuses: statuses}
 }
 
 // result holds what each stage returned.

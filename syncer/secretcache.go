@@ -45,7 +45,7 @@ func (c *secretCache) edit(change func(map[cache.ObjectName]tlssecret.Secret)) {
 	c.byName = next
 }
 
-// prune takes the keys that no Service asks for any more out of memory.
+// prune drops the Secrets that no Service asks for any more, so that their private keys leave memory.
 func (c *secretCache) prune(readBefore time.Time) {
 	c.edit(func(all map[cache.ObjectName]tlssecret.Secret) {
 		maps.DeleteFunc(all, func(_ cache.ObjectName, secret tlssecret.Secret) bool { return secret.ReadAt.Before(readBefore) })

@@ -65,7 +65,7 @@ func runFixture(t *testing.T, edits ...func(*fixture)) *result {
 	if f.record != nil {
 		records["shop/web"] = *f.record
 	}
-	observed := &f.in.observed
+	observed := &f.in.observe
 	observed.Resolver = ownership.Resolver{Config: &c, Project: &f.project, ServiceIndex: ownership.NewServiceIndex(map[string]*corev1.Service{"shop/web": f.service}, records)}
 	observed.Group, observed.Now = observed.Resolver.Resolve("shop/web"), fixtureTime
 	observed.Nodes = topology.NewNodes([]*topology.Node{{Traits: topology.Traits{Name: "node", Server: 7, Location: "nbg1"}}})

@@ -162,8 +162,8 @@ func (s *stateStore) countRemoval(key string, target hetzner.Target, reason prob
 	s.with(key, func(state *serviceState) { state.balancer.flaps.Add(target.Machine(), reason, time.Now()) })
 }
 
-// update keeps what later reconciles, the log and the metrics need of a result.
-func (s *stateStore) update(r *result) {
+// rememberResult keeps what later reconciles, the log and the metrics need of a result.
+func (s *stateStore) rememberResult(r *result) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, m := range r.group.Members {

@@ -2,7 +2,7 @@
 //
 // Start reading at reconcile.go. The handlers in events.go queue keys, and the
 // workers in worker.go call reconcile for each. A reconcile starts at most one
-// change at Hetzner. When that change ends, the key is queued again.
+// change of the balancer. When that change ends, the key is queued again.
 package syncer
 
 import (
@@ -59,8 +59,8 @@ type Syncer struct {
 	nodes   nodeCache
 	index   serviceIndexCache
 	secrets secretCache
-	// sharedWrites holds the running writes that several Services can plan.
-	sharedWrites singleflight.Group
+	// certificateWrites holds the running writes that several Services can plan.
+	certificateWrites singleflight.Group
 
 	freshReads freshReads
 

@@ -43,8 +43,8 @@ func (c *causes) clear() {
 	}
 }
 
-// moveCauses passes a Service's causes to the key under which its group is reconciled.
-func (s *stateStore) moveCauses(from, to string) {
+// moveLogTriggers passes a Service's causes to the key under which its group is reconciled.
+func (s *stateStore) moveLogTriggers(from, to string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	source, target := s.getLocked(from), &s.getLocked(to).causes

@@ -15,14 +15,14 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 )
 
-// reportUnserved logs, and writes an Event, if a Service that we do not serve has
+// warnAboutIgnoredAnnotations logs, and writes an Event, if a Service that we do not serve has
 // our annotations. Its status belongs to another controller, and is left alone.
-func (s *Syncer) reportUnserved(key string) {
+func (s *Syncer) warnAboutIgnoredAnnotations(key string) {
 	service := s.cluster.Service(key)
 	s.journal.Problems(key+" unserved", report.Subject{Key: key, Service: service}, unservedProblems(s.config, service)...)
 }
 
-// enqueueUnserved queues the Services for reportUnserved, which the audit does not queue otherwise.
+// enqueueUnserved queues the Services for warnAboutIgnoredAnnotations, which the audit does not queue otherwise.
 func (s *Syncer) enqueueUnserved() {
 	for _, service := range s.cluster.Services() {
 		if !ownership.Serves(s.config, service) && config.HasOwnAnnotation(service.Annotations) {

@@ -15,10 +15,10 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 )
 
-// creation is the priority of a Service that has no balancer yet, so that changes to live traffic go first.
-const creation = queue.Periodic
+// newBalancerPriority is the priority of a Service that has no balancer yet, so that changes to live traffic go first.
+const newBalancerPriority = queue.Periodic
 
-// enqueue queues a key. For a change, its balancer decides the priority.
+// enqueue queues a key. A change is urgent if the balancer has no target, and waits if there is no balancer yet.
 func (s *Syncer) enqueue(key string, priority queue.Priority) {
 	if !s.running.Load() {
 		return // Run queues every key
@@ -31,7 +31,7 @@ func (s *Syncer) enqueue(key string, priority queue.Priority) {
 		})
 		switch b := s.hetzner.Known(s.records.All()[key].Balancer.ID); {
 		case b == nil && !failing: // only a higher priority ends a backoff
-			priority = creation
+			priority = newBalancerPriority
 		case b != nil && len(b.Targets) == 0:
 			priority = queue.Urgent
 		}

@@ -71,7 +71,7 @@ type Memory struct {
 	UnsureUntil time.Time
 	// Refused holds the machines that Hetzner did not accept as targets.
 	Refused map[hetzner.Target]bool
-	// Lingering is the field of the same name in the last Result.
+	// Lingering holds the start of each running grace period, from the last Result.
 	Lingering map[string]time.Time
 }
 

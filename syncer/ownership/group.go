@@ -167,7 +167,7 @@ func byClaimAge(a, b Member) int {
 
 func (r Resolver) origin(b *hetzner.Balancer, members []Member) record.Origin {
 	if b.Labels[LabelOrigin] == string(record.Adopted) {
-		return record.Adopted // whatever a record says, because a created balancer may be deleted
+		return record.Adopted // the label wins over the record, or we could delete somebody else's balancer
 	}
 	for _, m := range members {
 		if m.Record.Balancer.ID == b.ID {

@@ -68,7 +68,7 @@ func (m Member) Namespace() string {
 	return namespace
 }
 
-// member returns a zero Role for a key that is of no concern.
+// member gives a Service its Role. One that is being deleted is Leaving, and one that is not ours has no Role.
 func (r Resolver) member(key string) Member {
 	m := Member{Key: key, Service: r.Services[key], Record: r.Records[key]}
 	service := m.Service

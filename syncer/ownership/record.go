@@ -29,7 +29,7 @@ func (r Resolver) checkRecord(m Member) Member {
 	return m
 }
 
-// contradicts reports whether nothing but its record ties a member to b. Missing
+// contradicts reports whether b shows no sign of belonging to a member, although its record says so. Missing
 // labels alone do not show that: tools such as Terraform remove labels that they do not know.
 func (r Resolver) contradicts(b *hetzner.Balancer, m Member) bool {
 	named := b.Name == m.Record.Named || m.Service != nil && b.Name == BalancerName(m.Service)

@@ -59,7 +59,7 @@ func (r Resolver) restoredWithoutRecord(m Member) *problem.Problem {
 	return nil
 }
 
-// balancerRefusal returns why self may have no part in b, or nil.
+// balancerRefusal returns why the Service self may not use b, or nil.
 func (r Resolver) balancerRefusal(b *hetzner.Balancer, self Member, holders []Member) *problem.Problem {
 	active := slices.ContainsFunc(holders, func(m Member) bool { return m.Role == Active })
 	if cluster := r.otherCluster(b); cluster != "" && (!active || !r.mayTakeOver(b)) {

@@ -31,7 +31,7 @@ func applyShareWith(self Member, g Group, name string) Group {
 		settings, _ := annotation.ShareWith.Read(host.Service.Annotations)
 		invited, revocable = settings.ShareWith.Value, !settings.ShareWith.Invalid
 	} else {
-		invited = namespacesOfHolders(g.Members) // nobody can invite, so the last invitations stand
+		invited = namespacesOfHolders(g.Members) // no Service of the owner is left, so the current guests keep their access
 	}
 	var admitted []Member
 	for _, m := range g.Members {

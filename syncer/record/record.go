@@ -57,7 +57,7 @@ type Record struct {
 // AwaitsCreation reports whether the record is for a balancer whose ID is not known yet.
 func (r Record) AwaitsCreation() bool { return r.Version != 0 && r.Balancer.ID == 0 && r.Left.IsZero() }
 
-// Forgets reports whether r lacks a part that an earlier record lists.
+// Forgets reports whether r omits a port, target, label or certificate that an earlier record lists.
 func (r Record) Forgets(earlier Record) bool {
 	was, is := earlier.Balancer, r.Balancer
 	return lacks(r.Ports, earlier.Ports) || lacks(is.Targets, was.Targets) || lacks(is.Labels, was.Labels) || lacks(is.ReverseDNS, was.ReverseDNS) ||

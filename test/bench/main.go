@@ -1,5 +1,5 @@
 // Command bench measures the built daemon, and optionally HCCM beside it,
-// against a real API server and the stand-in for Hetzner. It reads /proc, so it needs Linux.
+// against a real API server and the fake Hetzner API. It reads /proc, so it needs Linux.
 package main
 
 import (

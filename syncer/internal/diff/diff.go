@@ -35,7 +35,7 @@ func (p Plan) All() []Step { return slices.Concat(p.Steps, p.Skipped, p.Waiting)
 type History struct {
 	// Undo is the recorded part to put back if its replacement fails.
 	Undo record.Undo
-	// NewTargets is the field of the same name in the last Plan.
+	// NewTargets are the replacements that had not been healthy yet in the last Plan.
 	NewTargets sets.Set[hetzner.Target]
 	// Skip says which steps may not be tried now.
 	Skip func(Step) bool
@@ -91,7 +91,7 @@ func (p *planner) update() {
 	if p.have.Labels[ownership.LabelCluster] != p.want.Labels[ownership.LabelCluster] {
 		return // we change only a balancer that has our label
 	}
-	p.traffic()
+	p.trafficSettings()
 	p.doIf(p.have.Algorithm != p.want.Algorithm, Step{Change: hetzner.SetAlgorithm{To: p.want.Algorithm}})
 	p.doIf(p.have.Protected != p.want.Protected, Step{Change: hetzner.SetProtection{To: p.want.Protected}})
 	p.doAfterTargets(p.have.Type.Name != p.want.Type.Name, Step{Change: hetzner.SetType{To: p.want.Type}, Cosmetic: true})
@@ -110,8 +110,8 @@ func (p *planner) restore() {
 	p.doIf(p.have.Name != p.want.Name, Step{Change: hetzner.Rename{To: p.want.Name}})
 }
 
-// traffic grows the type first. What needs no network comes before the attach, which can take minutes.
-func (p *planner) traffic() {
+// trafficSettings changes to a larger type first. Steps that need no network come before the attach, which can take minutes.
+func (p *planner) trafficSettings() {
 	p.doIf(p.have.Type.Name < p.want.Type.Name, Step{Change: hetzner.SetType{To: p.want.Type}})
 	p.doIf(!p.have.Public && p.want.Public, Step{Change: hetzner.SetPublic{To: true}})
 	p.listeners()

@@ -30,7 +30,7 @@ func (p *planner) health(target hetzner.Target, port model.ServingPort) hetzner.
 func (p *planner) portsServedBy(target hetzner.Target) []model.ServingPort {
 	return slices.DeleteFunc(p.checkedPorts(), func(port model.ServingPort) bool {
 		health := p.health(target, port)
-		return health == hetzner.Unhealthy || port.IsIdleOn(target) && (health != hetzner.Healthy || p.hasOtherServer(target, port))
+		return health == hetzner.Unhealthy || port.IsIdleOn(target) && (health != hetzner.Healthy || p.hasOtherHealthyTarget(target, port))
 	})
 }
 
@@ -105,12 +105,12 @@ func (p *planner) mayTakeOut(old hetzner.Target) bool {
 	added := slices.DeleteFunc(slices.Clone(p.want.Targets), func(t hetzner.Target) bool { return !p.has(t) })
 	return !slices.ContainsFunc(ports, func(port model.ServingPort) bool {
 		allFail := slices.ContainsFunc(added, p.isAwaited) && !slices.ContainsFunc(added, func(t hetzner.Target) bool { return p.serves(t, port) })
-		return allFail || !p.hasOtherServer(old, port) && p.hasOtherCandidate(old, port)
+		return allFail || !p.hasOtherHealthyTarget(old, port) && p.hasOtherCandidate(old, port)
 	})
 }
 
-// hasOtherServer reports whether another live target is healthy on a port, and has a pod if it needs one.
-func (p *planner) hasOtherServer(target hetzner.Target, port model.ServingPort) bool {
+// hasOtherHealthyTarget reports whether another live target is healthy on a port, and has a pod if it needs one.
+func (p *planner) hasOtherHealthyTarget(target hetzner.Target, port model.ServingPort) bool {
 	return slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool {
 		return t != target && p.health(t, port) == hetzner.Healthy && !port.IsIdleOn(t)
 	})
@@ -123,10 +123,10 @@ func (p *planner) hasOtherCandidate(target hetzner.Target, port model.ServingPor
 	})
 }
 
-// isOnlyServer reports whether a port has no working target without this one.
-func (p *planner) isOnlyServer(target hetzner.Target) bool {
+// isOnlyWorkingTarget reports whether a port has no working target without this one.
+func (p *planner) isOnlyWorkingTarget(target hetzner.Target) bool {
 	return slices.ContainsFunc(p.portsServedBy(target), func(port model.ServingPort) bool {
-		return port.CanBeServedBy(target) && !p.hasOtherServer(target, port)
+		return port.CanBeServedBy(target) && !p.hasOtherHealthyTarget(target, port)
 	})
 }
 

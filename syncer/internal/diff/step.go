@@ -103,7 +103,7 @@ func (s Step) Creates() bool {
 }
 
 // Replaces reports whether a change adds the replacement for the part in undo.
-// It goes by the part alone, which the records of every release have.
+// It compares only the removed part, which the records of every release have.
 func Replaces(change hetzner.Change, undo record.Undo) bool {
 	replacesListener := func(l hetzner.Listener) bool {
 		return undo.Listener.Port != 0 && l.Port != undo.Listener.Port && l.Collides(undo.Listener)

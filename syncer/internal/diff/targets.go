@@ -79,7 +79,7 @@ func (p *planner) switchAddresses(wanted []hetzner.Target) {
 			p.wait(addition)
 			continue
 		}
-		if p.have.Reach() == 1 || p.isOnlyServer(old) {
+		if p.have.Reach() == 1 || p.isOnlyWorkingTarget(old) {
 			removal.Gap = "the only target has to be removed before it can be added with its other address"
 		}
 		p.replace(removal, addition.Change)

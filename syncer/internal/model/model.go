@@ -65,7 +65,7 @@ type Wanted struct {
 	HasCertificates sets.Set[string]
 
 	Findings
-	// GraceStarts is the input of the same name for the next reconcile.
+	// GraceStarts holds the start of each running grace period, for the next reconcile.
 	GraceStarts map[string]time.Time
 	// RequeueAt is when a grace period ends, or zero.
 	RequeueAt time.Time

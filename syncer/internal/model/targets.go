@@ -20,7 +20,7 @@ type targets struct {
 	// kept has the targets that are not ours to change.
 	kept       hetzner.Balancer
 	candidates [rankCount][]candidate
-	// notConsidered holds, by Service, runs of Nodes that no type has room for.
+	// notConsidered holds, by Service, the Nodes beyond the largest type's target limit.
 	notConsidered map[string][][]*topology.Node
 	// fallback replaces the candidates when no selected Node can be a target.
 	fallback []hetzner.Target

@@ -52,11 +52,11 @@ type History struct {
 	Unrecorded []hetzner.Target
 	// HeldBack holds the machines that flap, and when each may be added again.
 	HeldBack map[hetzner.Target]time.Time
-	// PodStops is the field of the same name in the last State.
+	// PodStops is how the pods of each Service had stopped by the last reconcile.
 	PodStops map[string]PodStops
 }
 
-// State is what exists for one group of Services. Later stages do not modify it.
+// State is what exists for one group of Services. Later stages do not modify it, but Catalog notes their lookups.
 type State struct {
 	Phase Phase
 	Group ownership.Group
@@ -73,7 +73,7 @@ type State struct {
 	History History
 	Catalog *Catalog
 	Secrets *Secrets
-	// EndpointsWithoutNode is the input of the same name.
+	// EndpointsWithoutNode holds the keys of the Services whose endpoints are not on any Node.
 	EndpointsWithoutNode sets.Set[string]
 	// PodStops is keyed by Service.
 	PodStops map[string]PodStops

@@ -21,8 +21,8 @@ type Holds struct {
 	Unrecorded bool
 }
 
-// Skips returns the function with which a plan leaves out the steps that are held or in backoff.
-func (h Holds) Skips(live *observe.State, attempts Attempts) func(diff.Step) bool {
+// SkipFunc returns the function with which a plan leaves out the steps that are held or in backoff.
+func (h Holds) SkipFunc(live *observe.State, attempts Attempts) func(diff.Step) bool {
 	leaving := hasLeavingMember(live) // a deletion waits for neither the reserve nor edits
 	return func(step diff.Step) bool {
 		_, tried := attempts[step.Key]

@@ -25,7 +25,7 @@ type Input struct {
 
 	Attempts Attempts
 	Holds    Holds
-	// HealthWait is the field of the same name in the last Work.
+	// HealthWait is how long the last reconcile had been waiting for health checks.
 	HealthWait HealthWait
 	// LeaderSince is when this replica began to work, or zero in a run that writes nothing.
 	LeaderSince time.Time
@@ -71,7 +71,7 @@ func Build(in Input) Work {
 	}
 	if len(in.Plan.Steps) > 0 {
 		work = in.withFirstStep(work)
-	} else if in.isCleanedUp() {
+	} else if in.mayFinalize() {
 		work.Finalize = in.leaving()
 	}
 	if len(work.Start) == 0 { // otherwise the end of the step queues the key again
@@ -133,8 +133,8 @@ func (in Input) removesSomething() bool {
 	return len(in.Plan.Steps) > 0 && in.Plan.Steps[0].Removes
 }
 
-// isCleanedUp reports whether none of the skipped steps is needed before a Service can go.
-func (in Input) isCleanedUp() bool {
+// mayFinalize reports whether none of the skipped steps is needed before a Service can go.
+func (in Input) mayFinalize() bool {
 	lastService := in.Wanted.Action != model.Ensure
 	return !slices.ContainsFunc(in.Plan.Skipped, func(step diff.Step) bool {
 		switch step.Change.(type) {

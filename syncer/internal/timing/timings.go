@@ -81,8 +81,8 @@ var (
 // Timings are the durations that get shorter with a resync interval below the
 // default of one minute. A longer interval does not make them longer.
 type Timings struct {
-	// TargetGrace is how long a target outlives its last pod, and the last
-	// targets their Nodes. A replacement usually appears within this time.
+	// TargetGrace is how long a target stays after its last pod is gone, or
+	// after all Nodes are gone. A replacement usually appears within this time.
 	TargetGrace time.Duration
 	// CertificateGrace is how long a deleted Service's certificates wait for its
 	// return. Let's Encrypt issues only a few for the same domains in a week.
