@@ -211,6 +211,29 @@ func TestNodeWhosePodVanishesIsOutUntilItsCheckHasNoticed(t *testing.T) {
 	}
 }
 
+func TestNewEndpointWaitsForKubeProxyOnlyWhileAnotherServes(t *testing.T) {
+	simulate(t, func(w *World) {
+		ids := w.AddNodes("node", 3)
+		w.Start(noAudits)
+		w.SetPods("web", "node-1")
+		w.AddService("web", Local, Set("targets=endpoints"))
+		w.AwaitReady("web")
+		w.Wait(time.Minute)
+
+		before := len(w.Cloud.Requests())
+		w.SetPods("web", "node-1", "node-2")
+		w.Wait(900 * time.Millisecond)
+		w.Expect(len(w.Writes(before)) == 0, "the Node was added at once")
+		w.AwaitTargets("web", ids[:2]...)
+		w.Wait(time.Minute)
+
+		before = len(w.Cloud.Requests())
+		w.SetPods("web", "node-3")
+		w.Wait(500 * time.Millisecond)
+		w.Expect(len(w.Writes(before)) > 0, "the only Node with a pod had to wait")
+	})
+}
+
 func TestPodsThatStopEarlyGetOneNotice(t *testing.T) {
 	simulate(t, func(w *World) {
 		w.AddNodes("node", 3)

@@ -145,6 +145,22 @@ func (f nodeFilter) reasonToSkip(node *topology.Node) problem.Reason {
 		if !live.IsTarget(node) || !pods.Present && !f.grace.within(key+" podless "+string(node.UID), live.Timings.TargetGrace, live) {
 			return problem.NodeWithoutPods
 		}
+	case s.Targets.Value == config.TargetEndpoints && !live.IsTarget(node) && f.waitsForKubeProxy(node):
+		return problem.NodeWithoutPods
 	}
 	return ""
+}
+
+// waitsForKubeProxy delays a new target while another one serves. Hetzner may send it
+// traffic before any check, and kube-proxy refuses that until it has seen the ready pod.
+func (f nodeFilter) waitsForKubeProxy(node *topology.Node) bool {
+	if f.explain || !observe.IsLocal(f.service.Service) {
+		return false
+	}
+	for name, pods := range f.live.Pods[f.service.Key] {
+		if other := f.live.Nodes.Named(name); pods.Serving && other != nil && f.live.IsTarget(other) {
+			return f.grace.within(f.service.Key+" ready "+string(node.UID), timing.KubeProxySync, f.live)
+		}
+	}
+	return false
 }

@@ -45,6 +45,8 @@ const (
 	// PreStop is how long a pod must keep serving after it is told to stop. In this time a new target passes
 	// its checks (6 s), we read that (2 s), and Hetzner removes the old target (1 to 7 s).
 	PreStop = 15 * time.Second
+	// KubeProxySync is kube-proxy's default least time between two updates of its rules.
+	KubeProxySync = time.Second
 	// EarlyStop is the time below which a pod has stopped too early. It is under PreStop, because we see the start of a termination late.
 	EarlyStop = 10 * time.Second
 	// SlowCheck is the longest interval times retries with which a new target is healthy well before PreStop ends.
