@@ -40,7 +40,7 @@ func main() {
 	})
 }
 
-// scene plays one part with the daemon's log running, and counts its requests.
+// scene plays one part while it prints what the daemon does, and counts its requests.
 func (d *demo) scene(title string, play func() (outcome string)) {
 	fmt.Printf("\n%s\n\n", title)
 	before, done := len(d.Cloud.Requests()), make(chan string)
@@ -67,9 +67,28 @@ func (d *demo) scene(title string, play func() (outcome string)) {
 
 func (d *demo) printLog() {
 	for _, line := range d.daemon.Lines()[d.printed:] {
-		fmt.Println("   " + line.Text)
+		if text := describe(line); text != "" {
+			fmt.Println("   " + text)
+		}
 		d.printed++
 	}
+}
+
+// describe returns one short line for a change or a problem, and "" for other log lines.
+func describe(line harness.Line) string {
+	switch {
+	case line.Msg == "changed" && line.Node != "":
+		return fmt.Sprintf("%s: %s for Node %s", line.Service, line.Action, line.Node)
+	case line.Msg == "changed":
+		return fmt.Sprintf("%s: %s", line.Service, line.Action)
+	case line.Msg == "problem":
+		return fmt.Sprintf("%s: problem: %s\n      remedy: %s", line.Service, line.Detail, line.Remedy)
+	case line.Msg == "problem ended":
+		return fmt.Sprintf("%s: %s is over", line.Service, line.Reason)
+	case line.Msg == "milestone" && line.Reason != "BalancerCreated":
+		return fmt.Sprintf("%s: %s", line.Service, line.Detail)
+	}
+	return ""
 }
 
 func (d *demo) address() string {
