@@ -8,7 +8,7 @@ export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hcloud-lb-sync
 # End-to-end tests mostly wait, so more run side by side than there are cores.
 TEST := go test -parallel 16
 
-.PHONY: build demo test cover test-compat test-scheduler test-traffic test-traffic-short test-live soak fuzz bench lint generate image control-plane kube-proxy helm golangci-lint apidiff
+.PHONY: build demo test cover test-compat test-scheduler test-traffic test-traffic-short test-alerts test-live soak fuzz bench lint generate image control-plane kube-proxy helm golangci-lint apidiff promtool
 
 build:
 	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/hcloud-lb-sync .
@@ -43,6 +43,9 @@ test-traffic: control-plane kube-proxy
 test-traffic-short:
 	$(MAKE) test-traffic TESTFLAGS='-short $(TESTFLAGS)'
 
+test-alerts: promtool
+	$(TOOLS)/bin/promtool test rules test/alerts/rules.yaml
+
 # Needs HCLOUD_TOKEN for an empty project. It says what it creates there.
 test-live:
 	go test -count=1 -v -timeout 30m ./test/contract -live
@@ -68,5 +71,5 @@ generate: helm
 image:
 	IMAGE='$(IMAGE)' ARCHS='$(ARCHS)' LDFLAGS='$(LDFLAGS)' manifests/image.sh
 
-control-plane kube-proxy helm golangci-lint apidiff:
+control-plane kube-proxy helm golangci-lint apidiff promtool:
 	@test/tools/fetch.sh '$(TOOLS)' $@

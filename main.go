@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"k8s.io/client-go/rest"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -245,6 +246,10 @@ func (a *app) plan(ctx context.Context, command config.Command) error {
 	preview, err := a.syncer.Preview(ctx, command.Service)
 	if err != nil {
 		return err
+	}
+	if _, err := rest.InClusterConfig(); err != nil {
+		preview.Warning = "plan does not run in a pod, so it uses the variables of this shell and not the daemon's. If they differ, it is wrong. " +
+			"Run: kubectl -n " + a.config.Namespace + " exec deploy/hcloud-lb-sync -- /hcloud-lb-sync plan"
 	}
 	if !command.JSON {
 		return preview.Print(os.Stdout)

@@ -3,6 +3,7 @@ package syncer
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -56,7 +57,9 @@ func (s *Syncer) audit(ctx context.Context) {
 	if (overdue || !s.hetzner.Usage().Low) && s.fetch(ctx, hetzner.Needs{Balancers: now}) == nil {
 		// If this fails, we only miss orphaned certificates until the next audit.
 		_ = s.fetch(ctx, hetzner.Needs{Certificates: now.Add(-s.timings.ListingMaxAge)})
-		s.journal.Problems("orphans", report.Subject{}, s.orphans()...)
+		orphans := s.orphans()
+		s.journal.Problems("orphans", report.Subject{}, orphans...)
+		s.orphanedBalancers.Store(int64(len(slices.DeleteFunc(orphans, func(p problem.Problem) bool { return !ownership.IsOrphanedBalancer(p) }))))
 	}
 	s.enqueueAll(queue.Periodic)
 }

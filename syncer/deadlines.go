@@ -36,6 +36,7 @@ func (d *deadlineReporter) check(ctx context.Context) {
 	if d.journal.ClusterIsDown() {
 		return // that is logged once, and no status can be written
 	}
+	d.journal.RepeatEvents()
 	now := time.Now()
 	project := d.project(now)
 	overdue := d.states.overdue(project, now)
@@ -73,7 +74,7 @@ func (d *deadlineReporter) project(now time.Time) progress.Project {
 func (d *deadlineReporter) publish(ctx context.Context, key string, p problem.Problem, outage bool) {
 	subject := report.Subject{Key: key, Service: d.service(key)}
 	if outage {
-		d.journal.Problems(overdueTopic(key), subject)
+		d.journal.ProblemsWithoutLog(overdueTopic(key), subject, p)
 	} else {
 		d.journal.Problems(overdueTopic(key), subject, p)
 	}

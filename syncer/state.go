@@ -11,6 +11,7 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/metrics"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/progress"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
@@ -36,6 +37,7 @@ type serviceState struct {
 	// problems are those of the last reconcile, and overdue those of the waits.
 	problems, overdue []problem.Problem
 	readiness         readiness
+	shown             metrics.Service
 	// publisher remembers our last write to the Service's status.
 	publisher *report.Publisher
 
@@ -167,7 +169,8 @@ func (s *stateStore) rememberResult(r *result) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, m := range r.group.Members {
-		s.getLocked(m.Key).readiness = readinessOf(m, r.statuses[i], r.spec.Paused)
+		member := s.getLocked(m.Key)
+		member.readiness, member.shown = readinessOf(m, r.statuses[i], r.spec.Paused), metricsOf(r, i)
 	}
 	state := s.getLocked(r.key())
 	b := &state.balancer

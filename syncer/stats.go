@@ -36,6 +36,18 @@ func readinessOf(m ownership.Member, s status.Service, isPaused bool) readiness 
 	return ready
 }
 
+// currentReadiness also counts a wait that is overdue, such as that of a new Service while the token is refused.
+func (s *serviceState) currentReadiness() readiness {
+	switch {
+	case len(s.overdue) == 0:
+	case s.readiness == ready:
+		return degraded
+	case s.readiness == notServed:
+		return notReady
+	}
+	return s.readiness
+}
+
 // Stats is the daemon's state in numbers.
 type Stats struct {
 	Ready, Degraded, NotReady, Paused int
@@ -66,7 +78,7 @@ func (s *Syncer) Stats() Stats {
 	}
 	var counts [paused + 1]int
 	s.states.forEach(func(_ string, state *serviceState) {
-		counts[state.readiness]++
+		counts[state.currentReadiness()]++
 		stats.Backlog += state.balancer.backlog
 	})
 	stats.Ready, stats.Degraded, stats.NotReady, stats.Paused = counts[ready], counts[degraded], counts[notReady], counts[paused]

@@ -20,6 +20,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/admission"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/metrics"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -64,6 +65,9 @@ type Syncer struct {
 
 	freshReads freshReads
 
+	reconciles        metrics.Reconciles
+	orphanedBalancers atomic.Int64
+
 	running     atomic.Bool
 	leaderSince time.Time
 }
@@ -76,7 +80,7 @@ func New(c *config.Config, cluster Cluster, clients *kube.Clients, connection *h
 	services, timings := kube.NewServices(clients.Core), timing.For(c.ResyncInterval)
 	s := &Syncer{
 		config: c, timings: timings, cluster: cluster, hetzner: connection, services: services, journal: journal,
-		secrets: secretCache{client: clients.Core},
+		secrets: secretCache{client: clients.Core}, reconciles: metrics.NewReconciles(),
 		records: record.NewStore(clients.Core, c.Namespace),
 		queue:   queue.New[string](timing.ReconcileBackoff, rate.NewLimiter(retriesPerSecond, retryBurst)),
 		states: stateStore{

@@ -83,6 +83,7 @@ func (s *Syncer) processNextItem(ctx context.Context) bool {
 	reconcileCtx, cancel := context.WithTimeout(ctx, timing.ReconcileTimeout)
 	defer cancel()
 
+	began := time.Now()
 	s.states.beginReconcile(key)
 	err := s.reconcile(reconcileCtx, key, priority)
 	if errors.Is(err, hetzner.ErrSuperseded) { // a newer read came in, so plan again at once
@@ -90,6 +91,7 @@ func (s *Syncer) processNextItem(ctx context.Context) bool {
 		err = nil
 	}
 	s.states.endReconcile(key, err)
+	s.reconciles.Observe(s.queue.Waited(key), time.Since(began), err)
 	if err != nil {
 		s.journal.Log(report.Subject{Key: key}).Debug("pass failed", zap.Error(err))
 		s.queue.Failed(key)

@@ -63,3 +63,7 @@ monitoring:
     labels: {}
     # The default is the interval of your Prometheus.
     interval: ""
+  # The alert rules in files/alerts.yaml.
+  prometheusRule:
+    enabled: false
+    labels: {}

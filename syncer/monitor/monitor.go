@@ -32,7 +32,7 @@ func (m *Monitor) Serve(address string) (bound string, stop func(), err error) {
 		return "", nil, fmt.Errorf("LBSYNC_HTTP_ADDRESS: %w; use a free port, or an empty value for none", err)
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(prometheus.CollectorFunc(m.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(uncheckedCollector(m.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	routes.Handle("GET /healthz", probe(m.Syncer.Healthy))
@@ -57,24 +57,31 @@ func probe(check func() error) http.HandlerFunc {
 	}
 }
 
+// uncheckedCollector describes no series in advance, because they come and go with the Services.
+type uncheckedCollector func(chan<- prometheus.Metric)
+
+func (uncheckedCollector) Describe(chan<- *prometheus.Desc)       {}
+func (c uncheckedCollector) Collect(out chan<- prometheus.Metric) { c(out) }
+
 func (m *Monitor) collect(out chan<- prometheus.Metric) {
+	m.Syncer.CollectMetrics(out)
 	stats := m.Syncer.Stats()
 	emit := func(kind prometheus.ValueType, name, help string, value int, labels prometheus.Labels) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("lbsync_"+name, help, nil, labels), kind, float64(value))
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), kind, float64(value))
 	}
 	leading := 0
 	if m.Leading.Load() {
 		leading = 1
 	}
-	emit(prometheus.GaugeValue, "leader", "1 while this replica does the work.", leading, nil)
-	emit(prometheus.GaugeValue, "queue_depth", "Services that wait for a worker.", stats.Queued, nil)
-	emit(prometheus.GaugeValue, "backlog_changes", "Changes at Hetzner that are known to be due.", stats.Backlog, nil)
-	emit(prometheus.GaugeValue, "quota_remaining", "Requests that could be sent to Hetzner at once.", stats.Usage.Left, nil)
-	emit(prometheus.CounterValue, "missed_events_total", "Events that a relist found and no watch delivered.", int(m.MissedEvents.Load()), nil)
+	emit(prometheus.GaugeValue, "lbsync_leader", "1 while this replica does the work.", leading, nil)
+	emit(prometheus.GaugeValue, "lbsync_queue_depth", "Services that wait for a worker.", stats.Queued, nil)
+	emit(prometheus.GaugeValue, "lbsync_backlog_changes", "Changes at Hetzner that are known to be due.", stats.Backlog, nil)
+	emit(prometheus.GaugeValue, "lbsync_quota_remaining", "Requests that could be sent to Hetzner at once.", stats.Usage.Left, nil)
+	emit(prometheus.CounterValue, "lbsync_missed_events_total", "Events that a relist found and no watch delivered.", int(m.MissedEvents.Load()), nil)
 	for kind, count := range map[string]int{"read": stats.Usage.Reads, "write": stats.Usage.Writes, "poll": stats.Usage.Polls} {
-		emit(prometheus.CounterValue, "hetzner_requests_total", "Requests sent to Hetzner.", count, prometheus.Labels{"kind": kind})
+		emit(prometheus.CounterValue, "lbsync_hetzner_requests_total", "Requests sent to Hetzner.", count, prometheus.Labels{"kind": kind})
 	}
 	for state, count := range map[string]int{"ready": stats.Ready, "degraded": stats.Degraded, "not_ready": stats.NotReady, "paused": stats.Paused} {
-		emit(prometheus.GaugeValue, "services", "Services that are served.", count, prometheus.Labels{"state": state})
+		emit(prometheus.GaugeValue, "lbsync_services", "Services that are served.", count, prometheus.Labels{"state": state})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -68,4 +69,16 @@ func (r Resolver) Orphans() (orphans []problem.Problem) {
 		}
 	}
 	return orphans
+}
+
+// IsOrphanedBalancer reports whether one of the Orphans is a balancer that we created.
+func IsOrphanedBalancer(orphan problem.Problem) bool {
+	return strings.HasPrefix(orphan.Subject, "balancer")
+}
+
+// Retained returns the balancers that a cluster has kept after their Services were deleted.
+func Retained(balancers []*hetzner.Balancer, clusterID string) []*hetzner.Balancer {
+	return slices.DeleteFunc(slices.Clone(balancers), func(b *hetzner.Balancer) bool {
+		return b.Labels[LabelCluster] != clusterID || b.Labels[LabelRetained] == ""
+	})
 }

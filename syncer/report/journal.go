@@ -25,6 +25,13 @@ type Subject struct {
 	Balancer int64
 }
 
+func (s Subject) reference() *corev1.ObjectReference {
+	if s.Service == nil {
+		return nil
+	}
+	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: s.Service.Namespace, Name: s.Service.Name, UID: s.Service.UID}
+}
+
 // Journal logs each problem when it begins, changes and ends, and rarely in between.
 type Journal struct {
 	log *zap.Logger
@@ -36,7 +43,11 @@ type Journal struct {
 
 type loggedProblem struct {
 	problem.Problem
-	at time.Time
+	// key and service say whom the problem is about. service is nil if it gets no Event.
+	key     string
+	service *corev1.ObjectReference
+	// loggedAt is zero for a problem that is not logged.
+	loggedAt, eventAt time.Time
 }
 
 // NewJournal returns a journal that writes no Events.
@@ -73,21 +84,34 @@ func (j *Journal) Log(about Subject) *zap.Logger {
 
 // Problems replaces the current problems of a topic, and logs the differences.
 func (j *Journal) Problems(topic string, about Subject, problems ...problem.Problem) {
+	j.replace(topic, about, problems, true)
+}
+
+// ProblemsWithoutLog is for a problem that many Services share, and that is logged once for all of them.
+func (j *Journal) ProblemsWithoutLog(topic string, about Subject, problems ...problem.Problem) {
+	j.replace(topic, about, problems, false)
+}
+
+func (j *Journal) replace(topic string, about Subject, problems []problem.Problem, logs bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	before := j.current[topic]
+	before, now := j.current[topic], time.Now()
 	var after []loggedProblem
 	for _, p := range problems {
-		i := slices.IndexFunc(before, func(t loggedProblem) bool { return t.Problem == p })
-		if i >= 0 && (p.Notice || time.Since(before[i].at) < repeatAfter) {
-			after = append(after, before[i])
-			continue
+		entry := loggedProblem{Problem: p, key: about.Key}
+		if i := slices.IndexFunc(before, func(t loggedProblem) bool { return t.Problem == p }); i >= 0 {
+			entry = before[i]
 		}
-		j.logProblem(about, p)
-		after = append(after, loggedProblem{p, time.Now()})
+		entry.service = about.reference()
+		if logs && (entry.loggedAt.IsZero() || !p.Notice && now.Sub(entry.loggedAt) >= repeatAfter) {
+			j.logProblem(about, p)
+			entry.loggedAt = now
+		}
+		j.writeEventIfDue(&entry, now)
+		after = append(after, entry)
 	}
 	for _, old := range before {
-		if !old.Notice && !slices.ContainsFunc(problems, func(p problem.Problem) bool { return !p.Notice && p.Same(old.Problem) }) {
+		if !old.Notice && !old.loggedAt.IsZero() && !slices.ContainsFunc(problems, func(p problem.Problem) bool { return !p.Notice && p.Same(old.Problem) }) {
 			j.Log(about).Info("problem ended", zap.String("reason", string(old.Reason)), zap.String("detail", old.Message))
 		}
 	}
@@ -101,11 +125,40 @@ func (j *Journal) Warn(about Subject, p problem.Problem) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.logProblem(about, p)
+	j.writeEventIfDue(&loggedProblem{Problem: p, service: about.reference()}, time.Now())
 }
 
+// RepeatEvents writes the Event of each current problem again before Kubernetes
+// drops it. It does not depend on reconciles, because they fail during an outage.
+func (j *Journal) RepeatEvents() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	now := time.Now()
+	for _, all := range j.current {
+		for i := range all {
+			j.writeEventIfDue(&all[i], now)
+		}
+	}
+}
+
+func (j *Journal) writeEventIfDue(entry *loggedProblem, now time.Time) {
+	if now.Sub(entry.eventAt) < repeatAfter || isSilent(entry.Problem) {
+		return
+	}
+	kind := corev1.EventTypeWarning
+	if entry.Notice {
+		kind = corev1.EventTypeNormal
+	}
+	j.event(entry.service, kind, entry.Reason, entry.String())
+	entry.eventAt = now
+}
+
+// isSilent is true for a selector that leaves some Nodes out. It does its job, so only the condition and plan say it.
+func isSilent(p problem.Problem) bool { return p.Notice && p.Reason == problem.NodeNotSelected }
+
 func (j *Journal) logProblem(about Subject, p problem.Problem) {
-	if p.Notice && p.Reason == problem.NodeNotSelected {
-		return // a selector that leaves some Nodes out does its job, so only the condition and plan say it
+	if isSilent(p) {
+		return
 	}
 	fields := []zap.Field{zap.String("reason", string(p.Reason)), zap.String("detail", p.Message), zap.String("remedy", p.Remedy)}
 	if p.Node != "" {
@@ -113,10 +166,10 @@ func (j *Journal) logProblem(about Subject, p problem.Problem) {
 	}
 	if p.Notice {
 		j.Log(about).Info("notice", fields...)
-		j.event(about, corev1.EventTypeNormal, p.Reason, p.String())
+
 	} else {
 		j.Log(about).Warn("problem", fields...)
-		j.event(about, corev1.EventTypeWarning, p.Reason, p.String())
+
 	}
 }
 
@@ -125,12 +178,12 @@ func (j *Journal) Milestone(about Subject, reason problem.Reason, detail string)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.Log(about).Info("milestone", zap.String("reason", string(reason)), zap.String("detail", detail))
-	j.event(about, corev1.EventTypeNormal, reason, detail)
+	j.event(about.reference(), corev1.EventTypeNormal, reason, detail)
 }
 
-func (j *Journal) event(about Subject, kind string, reason problem.Reason, message string) {
-	if j.events != nil && about.Service != nil {
-		j.events.Event(about.Service, kind, string(reason), truncate(message))
+func (j *Journal) event(service *corev1.ObjectReference, kind string, reason problem.Reason, message string) {
+	if j.events != nil && service != nil {
+		j.events.Event(service, kind, string(reason), truncate(message))
 	}
 }
 
@@ -141,13 +194,32 @@ func (j *Journal) HasProblems(topic string) bool {
 	return len(j.current[topic]) > 0
 }
 
-// Count returns the number of current problems, without notices.
+// CountByReason counts the current problems, without notices, by the key of their subject.
+func (j *Journal) CountByReason() map[string]map[problem.Reason]int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	counts := map[string]map[problem.Reason]int{}
+	for _, all := range j.current {
+		for _, t := range all {
+			if t.Notice {
+				continue
+			}
+			if counts[t.key] == nil {
+				counts[t.key] = map[problem.Reason]int{}
+			}
+			counts[t.key][t.Reason]++
+		}
+	}
+	return counts
+}
+
+// Count returns the number of current problems in the log, without notices.
 func (j *Journal) Count() (problems int) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, all := range j.current {
 		for _, t := range all {
-			if !t.Notice {
+			if !t.Notice && !t.loggedAt.IsZero() {
 				problems++
 			}
 		}

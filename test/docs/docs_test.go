@@ -50,9 +50,7 @@ func TestOperationsPageExplainsAllThatTheDaemonSays(t *testing.T) {
 	code, page := source(t, false), read(t, "docs/operations.md")
 	said := slices.Concat(
 		matches(t, `Reason = "(\w+)"`, code), matches(t, `Condition += "(\w+)"`, code), matches(t, `\.(?:Debug|Info|Warn|Error)\("([^"]+)"`, code))
-	for _, name := range matches(t, `Value, "(\w+)", "`, code) {
-		said = append(said, "lbsync_"+name)
-	}
+	said = append(said, matches(t, `"(lbsync_\w+)"`, code)...)
 	explained := matches(t, "(?m)^\\| `([^`]+)` \\|", page)
 	for _, word := range said {
 		if !slices.Contains(explained, word) {
@@ -62,6 +60,20 @@ func TestOperationsPageExplainsAllThatTheDaemonSays(t *testing.T) {
 	for _, word := range explained {
 		if !slices.Contains(said, word) && !strings.HasPrefix(word, "/") {
 			t.Errorf("docs/operations.md explains %q, which the daemon does not say", word)
+		}
+	}
+}
+
+func TestAlertsAndDashboardUseRealMetricsAndSections(t *testing.T) {
+	code, page, alerts := source(t, false), read(t, "docs/operations.md"), read(t, "manifests/chart/files/alerts.yaml")
+	for _, name := range matches(t, `(lbsync_\w+)`, alerts+read(t, "manifests/monitoring/dashboard.json")) {
+		if !strings.Contains(code, `"`+strings.TrimSuffix(name, "_bucket")+`"`) {
+			t.Errorf("there is no metric %s", name)
+		}
+	}
+	for _, alert := range matches(t, `alert: (\w+)`, alerts) {
+		if !strings.Contains(page, "\n### "+alert+"\n") || !strings.Contains(alerts, "docs/operations.md#"+strings.ToLower(alert)+"\n") {
+			t.Errorf("%s does not link to a section of its own", alert)
 		}
 	}
 }

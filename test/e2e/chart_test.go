@@ -103,6 +103,13 @@ func TestPodMonitorFindsThePodsPort(t *testing.T) {
 		ContainsAll(fmt.Sprint(endpoints), "port:"+pod.Spec.Containers[0].Ports[0].Name, "interval:30s"), "PodMonitor: %v", monitor)
 }
 
+func TestPrometheusRuleHoldsTheAlerts(t *testing.T) {
+	w := world(t)
+	rule := objectsIn(w, helm(w, "kube-system", "--set=monitoring.prometheusRule.enabled=true"))["PrometheusRule/hcloud-lb-sync"]
+	groups, _, _ := unstructured.NestedSlice(rule.Object, "spec", "groups")
+	w.Expect(ContainsAll(fmt.Sprint(groups), "alert:LBSyncServiceNotReady", "{{ $labels.service }}"), "PrometheusRule: %v", rule)
+}
+
 func TestChartRefusesMistakes(t *testing.T) {
 	w := world(t)
 	path, err := Tool("helm")

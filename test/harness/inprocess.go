@@ -152,7 +152,7 @@ func (p *program) daemon(ctx context.Context) error {
 	defer p.cache.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if !syncer.Persist(ctx, p.journal, "identity", p.identify) || !p.cache.Start(ctx, p.syncer) {
+	if !syncer.RetryUntilSuccess(ctx, p.journal, "identity", p.identify) || !p.cache.Start(ctx, p.syncer) {
 		return nil
 	}
 	p.monitor.Synced.Store(true)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: fetch.sh DIR control-plane|kube-proxy|helm|golangci-lint|apidiff
+# Usage: fetch.sh DIR control-plane|kube-proxy|helm|golangci-lint|apidiff|promtool
 # Puts the programs into DIR/bin, unless they are there.
 set -eu
 cache=$1 bin=$1/bin
@@ -27,6 +27,13 @@ from_go() {
 	echo "building $1" >&2
 	GOBIN=$bin go install "$1"
 }
+
+# from_debian PACKAGE unpacks a package into the cache, which needs no root.
+from_debian() (
+	mkdir -p "$cache/debian/lists/partial" && cd "$cache/debian" &&
+		apt="apt-get -qq -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD -o Debug::NoLocking=1" &&
+		$apt update >&2 && $apt download "$1" >&2 && dpkg -x "$1"_*.deb . && rm "$1"_*.deb
+)
 
 from_envtest() {
 	from_go sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3 &&
@@ -65,6 +72,19 @@ helm)
 golangci-lint)
 	programs=golangci-lint
 	[ -x "$bin/golangci-lint" ] || from_conda golangci-lint golangci-lint=2.12.2 || from_go github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+	;;
+promtool)
+	# conda-forge does not have it. Before Debian 13 it is part of the package prometheus.
+	if [ -x "$bin/promtool" ]; then
+		exit 0
+	elif command -v promtool >/dev/null; then
+		ln -sf "$(command -v promtool)" "$bin/"
+	elif from_debian promtool 2>/dev/null || from_debian prometheus; then
+		ln -sf "$cache/debian/usr/bin/promtool" "$bin/"
+	else
+		echo "could not get promtool with apt: put it on your PATH" >&2
+		exit 1
+	fi
 	;;
 apidiff)
 	[ -x "$bin/apidiff" ] || from_go golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f

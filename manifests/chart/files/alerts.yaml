@@ -1,0 +1,46 @@
+# Each runbook_url is a path in the project's repository.
+groups:
+  - name: hcloud-lb-sync
+    rules:
+      - alert: LBSyncNoLeader
+        expr: absent(lbsync_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of hcloud-lb-sync is working, so balancers do not follow Nodes.
+          runbook_url: docs/operations.md#lbsyncnoleader
+      - alert: LBSyncHetznerUnavailable
+        expr: max by (reason) (lbsync_problems{reason=~"HetznerUnauthorized|HetznerUnreachable"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "hcloud-lb-sync cannot use the Hetzner API: {{ $labels.reason }}."
+          runbook_url: docs/operations.md#lbsynchetznerunavailable
+      - alert: LBSyncServiceNotReady
+        expr: max by (service) (lbsync_service_ready) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The balancer does not serve Service {{ $labels.service }}.
+          runbook_url: docs/operations.md#lbsyncservicenotready
+      - alert: LBSyncServiceProblem
+        expr: max by (service, reason) (lbsync_service_problems{reason!="Paused"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Service {{ $labels.service }} has the problem {{ $labels.reason }}.
+          runbook_url: docs/operations.md#lbsyncserviceproblem
+      - alert: LBSyncCertificateExpiresSoon
+        expr: min by (certificate) (lbsync_service_certificate_expiry_timestamp_seconds) - time() < 24 * 3600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Certificate {{ $labels.certificate }} is in use and expires within a day.
+          runbook_url: docs/operations.md#lbsynccertificateexpiressoon
+      - alert: LBSyncDaemonProblem
+        expr: max by (reason) (lbsync_problems{reason!~"HetznerUnauthorized|HetznerUnreachable"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: hcloud-lb-sync has the problem {{ $labels.reason }}.
+          runbook_url: docs/operations.md#lbsyncdaemonproblem

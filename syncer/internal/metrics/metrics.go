@@ -1,0 +1,141 @@
+// Package metrics turns what the daemon knows into Prometheus series. It sends no
+// request, and keeps no series of a Service, so those of a deleted one go away.
+package metrics
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+)
+
+// The label "service" holds namespace/name, as in the log. A label "namespace" would clash with the one that Prometheus adds.
+var (
+	serviceReady      = describe("lbsync_service_ready", "1 if the balancer serves the Service.", "service")
+	serviceProblems   = describe("lbsync_service_problems", "Current problems of a Service.", "service", "reason")
+	serviceTargets    = describe("lbsync_service_targets", "Targets of a port by the result of their health check.", "service", "port", "health")
+	certificateExpiry = describe("lbsync_service_certificate_expiry_timestamp_seconds", "When a certificate in use expires.", "service", "certificate")
+	projectProblems   = describe("lbsync_problems", "Current problems that are not about one Service.", "reason")
+	unusedBalancers   = describe("lbsync_unused_balancers", "Balancers of this cluster that no Service uses.", "state")
+	lastAudit         = describe("lbsync_last_audit_timestamp_seconds", "When the balancers were last listed.")
+	requestResults    = describe("lbsync_hetzner_responses_total", "Requests to Hetzner that have ended.", "kind", "result")
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc(name, help, labels, nil)
+}
+
+// Service is what is shown of one Service.
+type Service struct {
+	Key     string
+	Serving bool
+	// Balancer is the ID of its balancer, or 0. Ports are its listeners there.
+	Balancer int64
+	Ports    []int
+}
+
+// State is the daemon's state at one scrape.
+type State struct {
+	ClusterID string
+	Project   hetzner.Snapshot
+	Services  []Service
+	// Problems counts the current problems by Service key, which is "" for those of no Service.
+	Problems map[string]map[problem.Reason]int
+	// OrphanedBalancers is the count at the last audit.
+	OrphanedBalancers int
+	Requests          map[hetzner.RequestClass]int
+}
+
+// Collect sends the series of a State.
+func (s State) Collect(out chan<- prometheus.Metric) {
+	for _, service := range s.Services {
+		s.collectService(out, service)
+	}
+	for key, byReason := range s.Problems {
+		for reason, count := range byReason {
+			if key == "" {
+				out <- gauge(projectProblems, count, string(reason))
+			} else {
+				out <- gauge(serviceProblems, count, key, string(reason))
+			}
+		}
+	}
+	for class, count := range s.Requests {
+		out <- prometheus.MustNewConstMetric(requestResults, prometheus.CounterValue, float64(count), string(class.Kind), class.Result)
+	}
+	if listing := s.Project.Balancers; !listing.At.IsZero() {
+		out <- gauge(lastAudit, listing.At.Unix())
+		out <- gauge(unusedBalancers, len(ownership.Retained(listing.Items, s.ClusterID)), "retained")
+		out <- gauge(unusedBalancers, s.OrphanedBalancers, "orphaned")
+	}
+}
+
+func (s State) collectService(out chan<- prometheus.Metric, service Service) {
+	ready := 0
+	if service.Serving {
+		ready = 1
+	}
+	out <- gauge(serviceReady, ready, service.Key)
+	b := s.Project.Balancer(service.Balancer)
+	if b == nil {
+		return
+	}
+	var certificates []int64
+	for _, port := range service.Ports {
+		listener, open := b.Listener(port)
+		if !open {
+			continue
+		}
+		health := b.Health[port]
+		out <- gauge(serviceTargets, health.Healthy, service.Key, strconv.Itoa(port), "healthy")
+		out <- gauge(serviceTargets, health.Unhealthy, service.Key, strconv.Itoa(port), "unhealthy")
+		out <- gauge(serviceTargets, health.Unknown, service.Key, strconv.Itoa(port), "unknown")
+		certificates = append(certificates, listener.HTTP.Certificates...)
+	}
+	for _, c := range s.Project.Certificates.Items {
+		if slices.Contains(certificates, c.ID) && !c.NotValidAfter.IsZero() {
+			out <- gauge(certificateExpiry, c.NotValidAfter.Unix(), service.Key, c.Name)
+		}
+	}
+}
+
+func gauge[N int | int64](desc *prometheus.Desc, value N, labels ...string) prometheus.Metric {
+	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+}
+
+// Reconciles measures the work of the queue's workers.
+type Reconciles struct {
+	duration, queueLatency prometheus.Histogram
+	errors                 prometheus.Counter
+}
+
+// NewReconciles uses buckets from 1 ms to about a minute.
+func NewReconciles() Reconciles {
+	buckets := prometheus.ExponentialBuckets(0.001, 4, 9)
+	return Reconciles{
+		duration:     prometheus.NewHistogram(prometheus.HistogramOpts{Name: "lbsync_reconcile_duration_seconds", Help: "How long a reconcile took.", Buckets: buckets}),
+		queueLatency: prometheus.NewHistogram(prometheus.HistogramOpts{Name: "lbsync_queue_latency_seconds", Help: "How long a Service waited for a worker.", Buckets: buckets}),
+		errors:       prometheus.NewCounter(prometheus.CounterOpts{Name: "lbsync_reconcile_errors_total", Help: "Reconciles that failed and will be repeated."}),
+	}
+}
+
+// Observe counts one reconcile.
+func (r Reconciles) Observe(queued, took time.Duration, err error) {
+	r.queueLatency.Observe(queued.Seconds())
+	r.duration.Observe(took.Seconds())
+	if err != nil {
+		r.errors.Inc()
+	}
+}
+
+// Collect sends the series.
+func (r Reconciles) Collect(out chan<- prometheus.Metric) {
+	r.duration.Collect(out)
+	r.queueLatency.Collect(out)
+	r.errors.Collect(out)
+}

@@ -1,0 +1,76 @@
+package syncer_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
+)
+
+func TestMetricsFollowAServiceAndCostNoRequest(t *testing.T) {
+	simulate(t, func(w *World) {
+		ids := w.AddNodes("node", 3)
+		startChecks(w, 0).breaksServers(ids[0])
+		d, key := w.Start(), w.Key("web")
+		certificate, private := cloud.NewKeyPair(time.Now().Add(90*24*time.Hour), "shop.example")
+		w.SetTLSSecret("shop", certificate, private)
+		w.AddService("web", Ports(443), Set("on-delete=retain", "protocol=https", "tls-secrets=shop", "algorithm-type=fastest"))
+		w.AwaitProblem("web", "InvalidAnnotation")
+		d.Resyncs(2)
+
+		before := len(w.Cloud.Requests())
+		for series, want := range map[string]float64{
+			`lbsync_service_ready{service=%q}`:                                 1,
+			`lbsync_service_problems{reason="InvalidAnnotation",service=%q}`:   1,
+			`lbsync_service_targets{health="healthy",port="443",service=%q}`:   2,
+			`lbsync_service_targets{health="unhealthy",port="443",service=%q}`: 1,
+		} {
+			got := d.Metric(fmt.Sprintf(series, key))
+			w.Expect(got == want, "%s is %v, want %v", series, got, want)
+		}
+		var uploaded string
+		w.Cloud.Edit(func(s *cloud.State) {
+			for _, c := range s.Certificates {
+				uploaded = c.Name
+			}
+		})
+		expiry := d.Metric(fmt.Sprintf(`lbsync_service_certificate_expiry_timestamp_seconds{certificate=%q,service=%q}`, uploaded, key))
+		w.Expect(time.Until(time.Unix(int64(expiry), 0)).Round(time.Hour) == 90*24*time.Hour, "expiry: %v", expiry)
+		w.Expect(time.Since(time.Unix(int64(d.Metric("lbsync_last_audit_timestamp_seconds")), 0)) <= time.Minute, "the last audit is old")
+		w.Expect(d.Metric("lbsync_reconcile_duration_seconds_count") > 2 && d.Metric("lbsync_queue_latency_seconds_count") > 2, "reconciles are not counted")
+		w.Expect(len(w.Cloud.Requests()) == before, "a scrape cost requests: %v", w.Cloud.Requests()[before:])
+
+		w.Remove("web")
+		d.Resyncs(2)
+		_, body := d.Get("/metrics")
+		w.Expect(!strings.Contains(body, key), "a deleted Service still has series:\n%s", body)
+		w.Expect(d.Metric(`lbsync_unused_balancers{state="retained"}`) == 1 && d.Metric(`lbsync_unused_balancers{state="orphaned"}`) == 0, "unused balancers:\n%s", body)
+
+		w.Console("web", func(b *cloud.Balancer) { delete(b.Labels, "hcloud-lb-sync/retained") })
+		d.Resyncs(10)
+		w.Expect(d.Metric(`lbsync_unused_balancers{state="orphaned"}`) == 1, "the orphan is not counted")
+	})
+}
+
+func TestRevokedTokenShowsInEventsAndMetrics(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNodes("node", 1)
+		d := w.Start()
+		d.Resyncs(1)
+		w.Cloud.SetToken("another")
+		w.AddService("web")
+		w.AwaitEvent("web", "Warning", "HetznerUnauthorized")
+		for _, series := range []string{
+			`lbsync_problems{reason="HetznerUnauthorized"}`, `lbsync_services{state="not_ready"}`, `lbsync_reconcile_errors_total`,
+			fmt.Sprintf(`lbsync_service_problems{reason="HetznerUnauthorized",service=%q}`, w.Key("web")),
+			`lbsync_hetzner_responses_total{kind="write",result="unauthorized"}`,
+		} {
+			w.Expect(d.Metric(series) >= 1, "%s is 0", series)
+		}
+		w.Expect(d.Metric(fmt.Sprintf(`lbsync_service_ready{service=%q}`, w.Key("web"))) == 0, "the Service counts as ready")
+		w.Expect(len(d.Warnings()) == 1, "the outage is logged more than once: %v", d.Warnings())
+	})
+}

@@ -1,0 +1,78 @@
+package syncer
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/tlssecret"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+)
+
+// balancerPreview is a balancer as Hetzner has it now.
+type balancerPreview struct {
+	ID       int64         `json:"id"`
+	Name     string        `json:"name"`
+	Origin   record.Origin `json:"origin"`
+	Type     string        `json:"type"`
+	Location string        `json:"location"`
+	// MonthlyPrice is before VAT, in the currency of the account.
+	MonthlyPrice string               `json:"monthlyPrice,omitempty"`
+	Addresses    []string             `json:"addresses,omitempty"`
+	Listeners    []hetzner.Listener   `json:"listeners,omitempty"`
+	Certificates []certificatePreview `json:"certificates,omitempty"`
+}
+
+type certificatePreview struct {
+	ID      int64     `json:"id"`
+	Name    string    `json:"name"`
+	Domains []string  `json:"domains"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+type nodePreview struct {
+	model.Verdict
+	// Health is empty for a Node that is not a target now.
+	Health []portHealth `json:"health,omitempty"`
+}
+
+type portHealth struct {
+	Port   int                  `json:"port"`
+	Status hetzner.HealthStatus `json:"status"`
+}
+
+func previewBalancer(b *hetzner.Balancer, origin record.Origin, certificates []hetzner.Certificate) balancerPreview {
+	p := balancerPreview{ID: b.ID, Name: b.Name, Origin: origin, Type: b.Type.Name, Location: b.Location, MonthlyPrice: b.MonthlyPrice.Net, Listeners: b.Listeners}
+	if strings.Contains(p.MonthlyPrice, ".") { // Hetzner sends ten decimals
+		p.MonthlyPrice = strings.TrimSuffix(strings.TrimRight(p.MonthlyPrice, "0"), ".")
+	}
+	if b.Public {
+		p.Addresses = []string{b.IPv4.IP, b.IPv6.IP}
+	}
+	p.Addresses = slices.DeleteFunc(append(p.Addresses, b.Attachment.IP), func(ip string) bool { return ip == "" })
+	for _, c := range certificates {
+		if tlssecret.IsOn(b, c) {
+			p.Certificates = append(p.Certificates, certificatePreview{c.ID, c.Name, c.Domains, c.NotValidAfter})
+		}
+	}
+	return p
+}
+
+// previewNodes returns the verdict on each Node, with its health on the Service's ports.
+func previewNodes(r *result, key string) []nodePreview {
+	health := map[string][]portHealth{}
+	for _, target := range r.live.Balancer.Targets {
+		node := cmp.Or(r.wanted.NodeOf[target.Machine()], r.wanted.Removals[target.Machine()].Node)
+		for _, listener := range r.wanted.Listeners[key] {
+			health[node] = append(health[node], portHealth{listener.Port, cmp.Or(r.live.Balancer.TargetHealth[target][listener.Port], "unknown")})
+		}
+	}
+	nodes := []nodePreview{}
+	for _, verdict := range r.wanted.Verdicts(key) {
+		nodes = append(nodes, nodePreview{verdict, health[verdict.Node]})
+	}
+	return nodes
+}

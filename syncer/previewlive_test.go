@@ -1,0 +1,30 @@
+package syncer_test
+
+import (
+	"testing"
+	"time"
+
+	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
+)
+
+func TestPlanShowsWhatTheConsoleWould(t *testing.T) {
+	simulate(t, func(w *World) {
+		ids := w.AddNodes("node", 2)
+		startChecks(w, 0).breaksServers(ids[1])
+		w.Start()
+		expires := time.Now().Add(90 * 24 * time.Hour)
+		certificate, key := cloud.NewKeyPair(expires, "shop.example")
+		w.SetTLSSecret("shop", certificate, key)
+		w.AddService("web", Ports(443), Set("protocol=https", "tls-secrets=shop"))
+		w.AddService("old", Set("on-delete=retain"))
+		address := Addresses(w.AwaitReady("web"))[0]
+		w.AwaitReady("old")
+		w.Remove("old")
+
+		text, err := w.Run(nil, "plan")
+		w.Must(err)
+		w.Expect(ContainsAll(text, "Addresses: "+address, "lb11 in ", "net price per month", "Listener ", "for shop.example, valid until "+expires.UTC().Format(time.DateOnly),
+			"; port 443 healthy", "; port 443 unhealthy", "Retained balancer"), "plan:\n%s", text)
+	})
+}

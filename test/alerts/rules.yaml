@@ -1,0 +1,80 @@
+# For `promtool test rules`. Each alert is silent at first, and then fires for the right series only.
+rule_files: [../../manifests/chart/files/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'lbsync_leader{pod="a"}', values: 1x10 0x30}
+      - {series: 'lbsync_leader{pod="b"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: LBSyncNoLeader, eval_time: 10m}
+      - alertname: LBSyncNoLeader
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No replica of hcloud-lb-sync is working, so balancers do not follow Nodes."
+              runbook_url: docs/operations.md#lbsyncnoleader
+  - interval: 1m
+    input_series:
+      - {series: 'lbsync_problems{reason="HetznerUnauthorized"}', values: 1x40}
+      - {series: 'lbsync_problems{reason="QuotaLow"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: LBSyncHetznerUnavailable, eval_time: 4m}
+      - alertname: LBSyncHetznerUnavailable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, reason: HetznerUnauthorized}
+            exp_annotations:
+              summary: "hcloud-lb-sync cannot use the Hetzner API: HetznerUnauthorized."
+              runbook_url: docs/operations.md#lbsynchetznerunavailable
+  - interval: 1m
+    input_series:
+      - {series: 'lbsync_service_ready{service="shop/web"}', values: 0x40}
+      - {series: 'lbsync_service_ready{service="shop/new"}', values: 0 0 1x40}
+    alert_rule_test:
+      - {alertname: LBSyncServiceNotReady, eval_time: 4m}
+      - alertname: LBSyncServiceNotReady
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, service: shop/web}
+            exp_annotations:
+              summary: "The balancer does not serve Service shop/web."
+              runbook_url: docs/operations.md#lbsyncservicenotready
+  - interval: 1m
+    input_series:
+      - {series: 'lbsync_service_problems{service="shop/web",reason="TargetsUnhealthy"}', values: 1x40}
+      - {series: 'lbsync_service_problems{service="shop/old",reason="Paused"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: LBSyncServiceProblem, eval_time: 14m}
+      - alertname: LBSyncServiceProblem
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, service: shop/web, reason: TargetsUnhealthy}
+            exp_annotations:
+              summary: "Service shop/web has the problem TargetsUnhealthy."
+              runbook_url: docs/operations.md#lbsyncserviceproblem
+  - interval: 1m
+    input_series:
+      - {series: 'lbsync_service_certificate_expiry_timestamp_seconds{service="shop/web",certificate="shop"}', values: 87000x40}
+    alert_rule_test:
+      - {alertname: LBSyncCertificateExpiresSoon, eval_time: 10m}
+      - alertname: LBSyncCertificateExpiresSoon
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: critical, certificate: shop}
+            exp_annotations:
+              summary: "Certificate shop is in use and expires within a day."
+              runbook_url: docs/operations.md#lbsynccertificateexpiressoon
+  - interval: 1m
+    input_series:
+      - {series: 'lbsync_problems{reason="HetznerUnauthorized"}', values: 1x40}
+      - {series: 'lbsync_problems{reason="Orphan"}', values: 2x40}
+    alert_rule_test:
+      - {alertname: LBSyncDaemonProblem, eval_time: 29m}
+      - alertname: LBSyncDaemonProblem
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: Orphan}
+            exp_annotations:
+              summary: "hcloud-lb-sync has the problem Orphan."
+              runbook_url: docs/operations.md#lbsyncdaemonproblem
