@@ -18,7 +18,7 @@ const (
 type actionDurations map[string][]time.Duration
 
 func (d actionDurations) add(command string, took time.Duration) {
-	samples := append(d[command], took)
+	samples := append(slices.Clone(d[command]), took)
 	d[command] = samples[max(len(samples)-durationSamples, 0):]
 }
 

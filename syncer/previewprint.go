@@ -50,7 +50,7 @@ func (p servicePreview) print(w io.Writer) {
 		fmt.Fprintln(w, "  Changes")
 	}
 	for _, change := range p.Changes {
-		line := change.Description.String() + prefixed(" for Node ", change.Node) + prefixed(": ", string(change.Reason)) + prefixed("; note: ", change.Gap)
+		line := change.String() + prefixed(" for Node ", change.Node) + prefixed(": ", string(change.Reason)) + prefixed("; note: ", change.Gap)
 		if change.WaitsForHealth {
 			line += "; waits until another target is healthy"
 		}

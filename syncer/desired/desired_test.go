@@ -33,7 +33,7 @@ func input(t *testing.T, nodes []*Node, live ...int64) Input {
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "u"},
 		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Ports: []corev1.ServicePort{{Port: 80, NodePort: 30080, Protocol: corev1.ProtocolTCP}}},
 	}
-	world := ownership.World{Config: &c, Project: &hetzner.Snapshot{Balancers: hetzner.Listed[[]*hetzner.Balancer]{Items: []*hetzner.Balancer{b}}}, Roster: ownership.NewRoster(
+	world := ownership.World{Config: &c, Project: &hetzner.Snapshot{Balancers: hetzner.Listed[[]*hetzner.Balancer]{Items: []*hetzner.Balancer{b}}}, Roster: ownership.NewRoster( //nolint:staticcheck // the released names must keep working
 		map[string]*corev1.Service{key: service},
 		map[string]record.Record{key: {Version: 1, Cluster: "ours", UID: "u", Balancer: record.Balancer{ID: 1, Origin: record.Created}}},
 	)}

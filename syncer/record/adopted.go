@@ -25,7 +25,7 @@ func (c Change[T]) With(live, wanted T) Change[T] {
 	switch {
 	case c.From == c.To && live != wanted:
 		return Change[T]{live, wanted}
-	case live == wanted && live == c.From:
+	case live == wanted && wanted == c.From:
 		return Change[T]{}
 	case live != wanted && wanted != c.From:
 		c.To = wanted

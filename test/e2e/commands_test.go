@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
 	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
 )
 
@@ -39,15 +38,15 @@ func TestPlanAndDryRunShowWhatTheDaemonThenDoes(t *testing.T) {
 	w := world(t)
 	ids := w.AddNodes("node", 2)
 	w.AddNode("control", Label(exclude, ""))
-	leftByHCCM(w, w.AddService("web", byHCCM), "web", ids[:1], func(*cloud.Balancer) {})
+	leftByHCCM(w, w.AddService("web", byHCCM), "web", ids[:1])
 	w.AddService("new")
-	leftByHCCM(w, w.AddService("going", byHCCM), "going", ids, func(*cloud.Balancer) {})
+	leftByHCCM(w, w.AddService("going", byHCCM), "going", ids)
 	w.DeleteService("going")
 
 	text, err := w.Run(nil, "plan", w.Key("web"))
 	w.Must(err)
 	w.Expect(ContainsAll(text, fmt.Sprintf("add target server %d for Node %s", ids[1], w.Name("node-2")), "If the Service is deleted, the balancer is deleted",
-		w.Name("node-1"), w.Name("control"), "left out", "NodeExcluded", "kubectl label node"), "plan:\n%s", text)
+		w.Name("node-1"), w.Name("control"), "Warning: plan does not run in a pod", "left out", "NodeExcluded", "kubectl label node"), "plan:\n%s", text)
 	text, err = w.Run(nil, "plan", "-o", "json")
 	w.Must(err)
 	var preview struct {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,35 +15,27 @@ func finalizer(name string) func(*corev1.Service) {
 
 var byHCCM = finalizer("service.kubernetes.io/load-balancer-cleanup")
 
-// leftBehind makes the balancer and the status that an earlier controller left for a Service.
-func leftBehind(w *World, service *corev1.Service, name string, edit func(*cloud.Balancer), published func(*cloud.Balancer) []string) (left *cloud.Balancer) {
+// leftByHCCM makes the balancer and the status that HCCM left for a Service.
+func leftByHCCM(w *World, service *corev1.Service, name string, ids []int64) {
+	var address string
 	w.Cloud.Edit(func(s *cloud.State) {
 		b := s.AddBalancer(name)
+		b.Labels[hccmLabel], address = string(service.UID), b.IPv4
 		for _, port := range service.Spec.Ports {
 			b.Services = append(b.Services, cloud.TCP(int(port.Port), int(port.NodePort)))
 		}
-		edit(b)
-		left = b.Clone()
-	})
-	w.PatchStatus(service.Name, "earlier", `{"loadBalancer":{"ingress":[{"ip":"`+strings.Join(published(left), `"},{"ip":"`)+`"}]}}`)
-	return left
-}
-
-func leftByHCCM(w *World, service *corev1.Service, name string, ids []int64, edit func(*cloud.Balancer)) *cloud.Balancer {
-	return leftBehind(w, service, name, func(b *cloud.Balancer) {
-		b.Labels[hccmLabel] = string(service.UID)
 		for _, id := range ids {
 			b.Targets = append(b.Targets, cloud.Target{Server: id})
 		}
-		edit(b)
-	}, func(b *cloud.Balancer) []string { return []string{b.IPv4} })
+	})
+	w.PatchStatus(service.Name, "earlier", `{"loadBalancer":{"ingress":[{"ip":"`+address+`"}]}}`)
 }
 
 func TestTakeoverAddsTheNodesThatHCCMMissed(t *testing.T) {
 	w := world(t)
 	ids := w.AddNodes("node", 3)
-	leftByHCCM(w, w.AddService("web", byHCCM), "web", ids[:1], func(*cloud.Balancer) {})
-	leftByHCCM(w, w.AddService("deleted", byHCCM), "deleted", ids, func(*cloud.Balancer) {})
+	leftByHCCM(w, w.AddService("web", byHCCM), "web", ids[:1])
+	leftByHCCM(w, w.AddService("deleted", byHCCM), "deleted", ids)
 	w.DeleteService("deleted")
 	w.Start()
 	w.AwaitTargets("web", ids...)

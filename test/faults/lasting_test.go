@@ -130,7 +130,7 @@ func pagesShift(w *World, _ int) fault {
 		for Count(s.Servers, isSpare) < pageSize {
 			spare := s.AddServer("")
 			spare.ID, spare.Name = s.Servers[0].ID-1, fmt.Sprint(sparePrefix, spare.ID) // servers are sorted by ID
-			spare.Labels = map[string]string{"owner": "terraform"} // as the histories expect of every server
+			spare.Labels = map[string]string{"owner": "terraform"}                      // as the histories expect of every server
 			s.Servers = slices.Insert(s.Servers[:len(s.Servers)-1], 0, spare)
 		}
 	})

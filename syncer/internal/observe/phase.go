@@ -42,7 +42,7 @@ func (p Phase) AcceptsChanges() bool { return p == Absent || p == CreateFailed |
 
 func findPhase(in Input, recorded record.Balancer, catalog *Catalog) (phase Phase, found problems.List) {
 	group := in.Group
-	mustConfirmProject := false
+	var mustConfirmProject bool
 	switch {
 	case group.Refusal != nil:
 		return Refused, nil

@@ -158,7 +158,7 @@ func isRefused(err error) bool { return err != nil && !isTransient(err) }
 // canProgress reports whether another round may delete something.
 func canProgress(pending []item, failures map[itemKey]error) bool {
 	balancerStays := slices.ContainsFunc(pending, func(it item) bool { return it.kind == balancerKind && isRefused(failures[it.itemKey]) })
-	return slices.ContainsFunc(pending, func(it item) bool { return !isRefused(failures[it.itemKey]) && !(it.inUse && balancerStays) })
+	return slices.ContainsFunc(pending, func(it item) bool { return !isRefused(failures[it.itemKey]) && (!it.inUse || !balancerStays) })
 }
 
 // leftOver returns an error for each item that should be gone and is not.
