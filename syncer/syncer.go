@@ -82,7 +82,7 @@ func New(c *config.Config, cluster Cluster, clients *kube.Clients, connection *h
 		config: c, timings: timings, cluster: cluster, hetzner: connection, services: services, journal: journal,
 		secrets: secretCache{client: clients.Core}, reconciles: metrics.NewReconciles(),
 		records: record.NewStore(clients.Core, c.Namespace),
-		queue:   queue.New[string](timing.ReconcileBackoff, rate.NewLimiter(retriesPerSecond, retryBurst)),
+		queue:   queue.New[string](timings.ReconcileBackoff, rate.NewLimiter(retriesPerSecond, retryBurst)),
 		states: stateStore{
 			timings: timings, byKey: map[string]*serviceState{},
 			newPublisher: func() *report.Publisher { return report.NewPublisher(services, journal) },

@@ -23,6 +23,7 @@ type T interface {
 
 // Main is a TestMain that gives the package's tests one cluster.
 func Main(m interface{ Run() int }, cluster **Cluster) {
+	prepareProcess() // it sets globals, which is a data race once tests run
 	started, err := startCluster("")
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// simulatedTimeout covers several resyncs at the default interval. It is well
+	// simulatedTimeout covers the wait after a rollback, which is the longest. It is
 	// under an hour, so a test with that interval shows that events alone suffice.
-	simulatedTimeout = 15 * time.Minute
+	simulatedTimeout = 45 * time.Minute
 	// shutdownTime lets the goroutines that still sleep at the end of a test wake and return.
 	shutdownTime = time.Hour
 )

@@ -72,8 +72,6 @@ const (
 
 // Backoffs that never change.
 var (
-	// ReconcileBackoff starts low because most failures are conflicts, which the next try resolves.
-	ReconcileBackoff = queue.Backoff{Base: 200 * time.Millisecond, Max: time.Minute}
 	// RollbackBackoff is for putting back a part that was removed. It stays short, because traffic is waiting.
 	RollbackBackoff = queue.Backoff{Base: 500 * time.Millisecond, Max: 10 * time.Second}
 	// StartupBackoff is for the requests without which the daemon cannot start.
@@ -104,6 +102,8 @@ type Timings struct {
 	// MaxAuditGap is how long audits are skipped while the quota is low. After that, finding drift is worth a request.
 	MaxAuditGap time.Duration
 
+	// ReconcileBackoff starts low because most failures are conflicts, which the next try resolves.
+	ReconcileBackoff queue.Backoff
 	// TransientBackoff is for a step that failed in a way that usually ends soon.
 	TransientBackoff queue.Backoff
 	// RefusedBackoff is for a step that Hetzner refused. Somebody has to fix the cause first.
@@ -138,6 +138,7 @@ func For(resyncInterval time.Duration) Timings {
 		MaxPoll:       max(minute, MinPoll),
 		MaxAuditGap:   30 * minute,
 
+		ReconcileBackoff:        queue.Backoff{Base: 200 * time.Millisecond, Max: max(minute, 10*time.Second)},
 		TransientBackoff:        queue.Backoff{Base: 500 * time.Millisecond, Max: longestRetry},
 		RefusedBackoff:          queue.Backoff{Base: 5 * time.Second, Max: longestRetry},
 		RolledBackBackoff:       queue.Backoff{Base: 30 * minute, Max: 24 * 60 * minute},
