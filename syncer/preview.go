@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
@@ -35,7 +36,8 @@ type servicePreview struct {
 	Paused   bool              `json:"paused"`
 	OnDelete string            `json:"onDelete"`
 	Problems []problem.Problem `json:"problems"`
-	Nodes    []nodePreview     `json:"nodes"`
+	Nodes    []model.Verdict   `json:"nodes"`
+	Health   []nodeHealth      `json:"health,omitempty"`
 }
 
 type changePreview struct {
@@ -87,7 +89,7 @@ func previewOf(r *result, key string) servicePreview {
 	s := r.statuses[slices.IndexFunc(r.group.Members, func(m ownership.Member) bool { return m.Key == key })]
 	p := servicePreview{
 		Service: key, Paused: r.spec.Paused, OnDelete: s.OnDelete, Changes: []changePreview{},
-		Problems: append([]problem.Problem{}, s.Problems...), Nodes: previewNodes(r, key),
+		Problems: append([]problem.Problem{}, s.Problems...), Nodes: append([]model.Verdict{}, r.wanted.Verdicts(key)...), Health: previewHealth(r, key),
 	}
 	if b := r.group.Balancer; b != nil {
 		p.Balancer = new(previewBalancer(b, r.group.Origin, r.project.Snapshot().Certificates.Items))

@@ -7,18 +7,22 @@ import (
 	"time"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/tlssecret"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
 // balancerPreview is a balancer as Hetzner has it now.
 type balancerPreview struct {
-	ID       int64         `json:"id"`
-	Name     string        `json:"name"`
-	Origin   record.Origin `json:"origin"`
-	Type     string        `json:"type"`
-	Location string        `json:"location"`
+	ID     int64         `json:"id"`
+	Name   string        `json:"name"`
+	Origin record.Origin `json:"origin"`
+	// It is a pointer because the released type could be compared.
+	*balancerDetails
+}
+
+type balancerDetails struct {
+	Type     string `json:"type"`
+	Location string `json:"location"`
 	// MonthlyPrice is before VAT, in the currency of the account.
 	MonthlyPrice string               `json:"monthlyPrice,omitempty"`
 	Addresses    []string             `json:"addresses,omitempty"`
@@ -33,19 +37,14 @@ type certificatePreview struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
-type nodePreview struct {
-	model.Verdict
-	// Health is empty for a Node that is not a target now.
-	Health []portHealth `json:"health,omitempty"`
-}
-
-type portHealth struct {
+type nodeHealth struct {
+	Node   string               `json:"node"`
 	Port   int                  `json:"port"`
 	Status hetzner.HealthStatus `json:"status"`
 }
 
 func previewBalancer(b *hetzner.Balancer, origin record.Origin, certificates []hetzner.Certificate) balancerPreview {
-	p := balancerPreview{ID: b.ID, Name: b.Name, Origin: origin, Type: b.Type.Name, Location: b.Location, MonthlyPrice: b.MonthlyPrice.Net, Listeners: b.Listeners}
+	p := &balancerDetails{Type: b.Type.Name, Location: b.Location, MonthlyPrice: b.MonthlyPrice.Net, Listeners: b.Listeners}
 	if strings.Contains(p.MonthlyPrice, ".") { // Hetzner sends ten decimals
 		p.MonthlyPrice = strings.TrimSuffix(strings.TrimRight(p.MonthlyPrice, "0"), ".")
 	}
@@ -58,21 +57,19 @@ func previewBalancer(b *hetzner.Balancer, origin record.Origin, certificates []h
 			p.Certificates = append(p.Certificates, certificatePreview{c.ID, c.Name, c.Domains, c.NotValidAfter})
 		}
 	}
-	return p
+	return balancerPreview{b.ID, b.Name, origin, p}
 }
 
-// previewNodes returns the verdict on each Node, with its health on the Service's ports.
-func previewNodes(r *result, key string) []nodePreview {
-	health := map[string][]portHealth{}
+// previewHealth returns the health of each Node that is a target, on each of the Service's ports.
+func previewHealth(r *result, key string) (health []nodeHealth) {
 	for _, target := range r.live.Balancer.Targets {
 		node := cmp.Or(r.wanted.NodeOf[target.Machine()], r.wanted.Removals[target.Machine()].Node)
+		if node == "" {
+			continue
+		}
 		for _, listener := range r.wanted.Listeners[key] {
-			health[node] = append(health[node], portHealth{listener.Port, cmp.Or(r.live.Balancer.TargetHealth[target][listener.Port], "unknown")})
+			health = append(health, nodeHealth{node, listener.Port, cmp.Or(r.live.Balancer.TargetHealth[target][listener.Port], "unknown")})
 		}
 	}
-	nodes := []nodePreview{}
-	for _, verdict := range r.wanted.Verdicts(key) {
-		nodes = append(nodes, nodePreview{verdict, health[verdict.Node]})
-	}
-	return nodes
+	return health
 }

@@ -71,7 +71,7 @@ func (p servicePreview) print(w io.Writer) {
 		if v.Target != "" {
 			verdict = "target"
 		}
-		fmt.Fprintf(w, "    %s\t%s\t%s\n", v.Node, verdict, strings.TrimSpace(v.Target+prefixed(" ", string(v.Reason))+prefixed(": ", v.Message))+describeHealth(v.Health))
+		fmt.Fprintf(w, "    %s\t%s\t%s\n", v.Node, verdict, strings.TrimSpace(v.Target+prefixed(" ", string(v.Reason))+prefixed(": ", v.Message))+describeHealth(p.Health, v.Node))
 	}
 }
 
@@ -90,9 +90,11 @@ func (b balancerPreview) print(w io.Writer) {
 	}
 }
 
-func describeHealth(health []portHealth) (text string) {
+func describeHealth(health []nodeHealth, node string) (text string) {
 	for _, h := range health {
-		text += fmt.Sprintf("; port %d %s", h.Port, h.Status)
+		if h.Node == node {
+			text += fmt.Sprintf("; port %d %s", h.Port, h.Status)
+		}
 	}
 	return text
 }
