@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
 	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
@@ -95,4 +96,25 @@ func TestLoneTargetComesBackIfItCannotTurnPrivate(t *testing.T) {
 		w.AwaitTargets("web", id)
 		d.Quiet()
 	})
+}
+
+func TestTypoDoesNotOpenAPrivateBalancerThatIsNotAttachedYet(t *testing.T) {
+	for _, typo := range []string{"private-ipv4=10.0.0", "network=nett", "disable-public-network=ture"} {
+		t.Run(typo, func(t *testing.T) {
+			simulate(t, func(w *World) {
+				addNetwork(w, "net")
+				w.AddNode("node")
+				w.Start()
+				settings := Set("network=net", "private-ipv4=10.0.0.9", "disable-public-network=true")
+				w.AddService("first", settings)
+				w.AwaitReady("first")
+				w.AddService("second", settings) // its address is taken, so the attach fails
+				w.Wait(time.Minute)
+				w.EditService("second", Set(typo))
+				w.Wait(time.Minute)
+				b := w.Balancer("second")
+				w.Expect(b != nil && (!b.Public || len(b.Services) == 0), "balancer: %+v", b)
+			})
+		})
+	}
 }

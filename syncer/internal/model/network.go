@@ -53,6 +53,10 @@ func chooseNetwork(s *spec.Spec, live *observe.State, nodes selection, place pla
 		n.attachment, n.public, n.blocksCreate = b.Attachment, b.Public, true
 		n.privateTargets = b.Attachment.Network != 0 && (wasPrivate || !b.Public)
 	}
+	// A balancer with a fixed private address is created public, and has no listener until it is private. A typo must not open it.
+	if live.Exists() && !live.Adopted() && len(b.Listeners) == 0 && (settings.DisablePublic.Value || settings.DisablePublic.Invalid) {
+		n.public = false
+	}
 	return n
 }
 
