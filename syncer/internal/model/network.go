@@ -30,7 +30,7 @@ func (n *network) report(message, remedy string) {
 
 func chooseNetwork(s *spec.Spec, live *observe.State, nodes selection, place placement) network {
 	settings, b := &s.Balancer, &live.Balancer
-	n := network{attachment: b.Attachment, public: b.Public}
+	n := network{attachment: b.Attachment, public: staysPublic(settings.DisablePublic, live)}
 	if applies(settings.DisablePublic, live) {
 		n.public = !settings.DisablePublic.Value
 	}
@@ -50,14 +50,17 @@ func chooseNetwork(s *spec.Spec, live *observe.State, nodes selection, place pla
 		if settings.Network.Value == "" && !settings.Network.Invalid {
 			n.report("private targets and a private balancer need a network, and none is set", "set HCLOUD_NETWORK or "+annotation.Network.Name())
 		}
-		n.attachment, n.public, n.blocksCreate = b.Attachment, b.Public, true
-		n.privateTargets = b.Attachment.Network != 0 && (wasPrivate || !b.Public)
-	}
-	// A balancer with a fixed private address is created public, and has no listener until it is private. A typo must not open it.
-	if live.Exists() && !live.Adopted() && len(b.Listeners) == 0 && (settings.DisablePublic.Value || settings.DisablePublic.Invalid) {
-		n.public = false
+		n.attachment, n.public, n.blocksCreate = b.Attachment, staysPublic(settings.DisablePublic, live), true
+		n.privateTargets = b.Attachment.Network != 0 && (wasPrivate || !n.public)
 	}
 	return n
+}
+
+// staysPublic is the value for when the settings cannot be applied. A balancer with a fixed private
+// address is created public, and has no listener until it is private. A typo must not open its ports.
+func staysPublic(disable config.Setting[bool], live *observe.State) bool {
+	unfinished := live.Exists() && !live.Adopted() && len(live.Balancer.Listeners) == 0 && (disable.Value || disable.Invalid)
+	return live.Balancer.Public && !unfinished
 }
 
 func (n *network) chooseAttachment(s *spec.Spec, live *observe.State, nodes selection, place placement) {
