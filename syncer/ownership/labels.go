@@ -22,6 +22,8 @@ const (
 	LabelOrigin    = LabelPrefix + "origin"
 	LabelRetained  = LabelPrefix + "retained"
 	LabelPaused    = LabelPrefix + "paused"
+	// LabelOnDelete shows on-delete: retain while the Service exists, so that teardown sees it without the cluster.
+	LabelOnDelete = LabelPrefix + "on-delete"
 	// LabelOwner names the owner's namespace while LabelNamespace names a guest's.
 	LabelOwner = LabelPrefix + "owner-namespace"
 	// LabelTenant names the tenant that may use a resource. Only the operator writes or removes it.

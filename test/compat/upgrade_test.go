@@ -87,7 +87,8 @@ func TestUpgradeChangesNothingLive(t *testing.T) {
 	for _, service := range services {
 		w.AwaitReady(service)
 	}
-	w.Expect(len(w.Writes(requests)) == 0, "the upgrade wrote to Hetzner: %v", w.Writes(requests))
+	w.Expect(len(w.Writes(requests)) == 1 && w.Balancer("retained").Labels["hcloud-lb-sync/on-delete"] == "retain",
+		"the upgrade may only label the balancer with on-delete: retain, and wrote %v", w.Writes(requests))
 	expectSame(w, "addresses and finalizers", published, publishedBy(w, services))
 
 	// A daemon that ignored the old balancers would have passed so far.

@@ -52,7 +52,8 @@ func TestTeardownNeedsOnlyTheToken(t *testing.T) {
 	w.AddService("adopted", Set("name=adopted"))
 	w.AddService("protected", Set("name=protected", "protect=true"))
 	w.AddService("retained", Set("name=retained", "on-delete=retain"))
-	for _, service := range []string{"web", "adopted", "protected", "retained"} {
+	w.AddService("lasting", Set("name=lasting", "on-delete=retain"))
+	for _, service := range []string{"web", "adopted", "protected", "retained", "lasting"} {
 		w.AwaitReady(service)
 	}
 	w.Remove("retained")
@@ -79,7 +80,7 @@ func TestTeardownNeedsOnlyTheToken(t *testing.T) {
 	w.Cloud.SetFault(noFault)
 	_, err = w.Run(noKubeconfig, "teardown", ClusterID, "--yes")
 	w.Must(err)
-	w.Expect(slices.Equal(balancerNames(w), []string{"adopted", "protected", "retained"}), "left: %v", balancerNames(w))
+	w.Expect(slices.Equal(balancerNames(w), []string{"adopted", "lasting", "protected", "retained"}), "left: %v", balancerNames(w))
 	w.Cloud.View(func(s *cloud.State) {
 		w.Expect(len(s.PrimaryIPs) == 1 && len(s.Certificates)+len(s.Servers[0].Labels)+len(s.Servers[1].Labels) == 0, "left: %+v", s)
 	})
@@ -91,6 +92,7 @@ func TestTeardownGoesOnWhenTheClusterDoesNotAnswer(t *testing.T) {
 	w.Must(err)
 	defer silent.Close()
 	for name, content := range map[string]string{
+		"empty":   "",
 		"silent":  fmt.Sprintf(`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "http://%s"}}]}`, silent.Addr()),
 		"damaged": "{",
 	} {
@@ -108,7 +110,7 @@ func TestTeardownRefusesOnlyWhileThatClustersDaemonRuns(t *testing.T) {
 	const id = "torn-down"
 	d := w.Start("LBSYNC_LEADER_ELECT=true", "LBSYNC_CLUSTER_ID="+id)
 	w.AddService("web")
-	w.AddService("lasting", Set("name=lasting", "on-delete=retain"))
+	w.AddService("lasting", Set("name=lasting"))
 	w.AwaitReady("web")
 	w.AwaitReady("lasting")
 	d.Settled()
@@ -125,6 +127,7 @@ func TestTeardownRefusesOnlyWhileThatClustersDaemonRuns(t *testing.T) {
 	w.Expect(err == nil && len(w.Balancers()) == 2, "got %v, and left %v", err, balancerNames(w))
 
 	d.Stop()
+	w.EditService("lasting", Set("on-delete=retain")) // no label shows this edit
 	output, err := w.Run(asAdministrator(w), "teardown", id, "--yes")
 	w.Must(err)
 	w.Expect(slices.Equal(balancerNames(w), []string{"lasting"}) && strings.Contains(output, w.Key("lasting")+" has hcloud-lb-sync/on-delete"), "left %v:\n%s", balancerNames(w), output)

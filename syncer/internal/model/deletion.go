@@ -97,6 +97,7 @@ func retain(s *spec.Spec, live *observe.State) options {
 	b.Targets = slices.DeleteFunc(slices.Clone(b.Targets), func(t hetzner.Target) bool { return t.Via != "" || observe.IsOurSelector(t) })
 	labelForOldest(b.Labels, s.Services, live)
 	b.Labels[ownership.LabelRetained] = "true"
+	delete(b.Labels, ownership.LabelOnDelete)
 	// With the UID of a Service that is gone, the balancer would look like another cluster's.
 	delete(b.Labels, ownership.LabelHCCM)
 	return o

@@ -133,6 +133,13 @@ func setOwnerLabels(labels map[string]string, s *spec.Spec, live *observe.State)
 	staying := slices.DeleteFunc(slices.Clone(s.Services), func(service *spec.Service) bool { return service.Role == ownership.Leaving })
 	labelForOldest(labels, staying, live)
 	delete(labels, ownership.LabelRetained)
+	switch onDelete := s.Balancer.OnDelete; {
+	case onDelete.Invalid:
+	case onDelete.Value == config.Retain && !live.Adopted():
+		labels[ownership.LabelOnDelete] = string(config.Retain)
+	default:
+		delete(labels, ownership.LabelOnDelete)
+	}
 	// HCCM treats a balancer with its label as one Service's, and would delete the other Services' ports.
 	if len(staying) > 1 || live.FromOtherCluster {
 		delete(labels, ownership.LabelHCCM)

@@ -36,6 +36,7 @@ type clusterView struct {
 	uid           string
 	installations []installation
 	services      []corev1.Service
+	servicesRead  bool
 }
 
 // installation is a namespace that has the daemon's Lease or its records.
@@ -44,6 +45,8 @@ type installation struct {
 	// holder is empty unless a daemon holds the Lease now.
 	holder  string
 	records map[string]record.Record
+	// unreadable means that the read of the Lease or of the records failed.
+	unreadable bool
 }
 
 // belongsTo goes by the records, which name the ID that the daemon really uses.
@@ -66,6 +69,14 @@ func (v clusterView) isOf(cluster string) bool {
 	return v.uid == cluster || slices.ContainsFunc(v.installations, func(i installation) bool { return i.belongsTo(cluster) })
 }
 
+// lacksFacts reports, after a failed read, whether that read may hide this cluster's daemon or its Services.
+func (v clusterView) lacksFacts(cluster string) bool {
+	if slices.ContainsFunc(v.installations, func(i installation) bool { return !i.unreadable && i.belongsTo(cluster) }) {
+		return !v.servicesRead
+	}
+	return v.isOf(cluster) || slices.ContainsFunc(v.installations, func(i installation) bool { return i.unreadable && i.holder != "" })
+}
+
 // runningDaemon returns the cluster's installation if it holds its Lease. configuredID is LBSYNC_CLUSTER_ID.
 func (v clusterView) runningDaemon(cluster, configuredID string) (installation, bool) {
 	for _, i := range v.installations {
@@ -77,7 +88,7 @@ func (v clusterView) runningDaemon(cluster, configuredID string) (installation, 
 }
 
 // keepRequest is a Service whose annotations forbid the deletion of its balancer.
-// The balancer's labels do not show that while the Service exists.
+// The balancer's labels do not show a pause, an invalid value, or an edit that the daemon has not seen.
 type keepRequest struct {
 	uid types.UID
 	// balancer is the recorded one, or 0.
@@ -151,12 +162,13 @@ func readCluster(ctx context.Context, clients *kube.Clients, namespace string) (
 	for _, namespace := range slices.Sorted(maps.Keys(namespaces)) {
 		holder, err := leaseHolder(ctx, clients, namespace)
 		store := record.NewStore(clients.Core, namespace)
-		note(errors.Join(err, store.Load(ctx)))
-		v.installations = append(v.installations, installation{namespace: namespace, holder: holder, records: store.All()})
+		err = errors.Join(err, store.Load(ctx))
+		note(err)
+		v.installations = append(v.installations, installation{namespace: namespace, holder: holder, records: store.All(), unreadable: err != nil})
 	}
 	services, err := clients.Core.Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err == nil {
-		v.services = services.Items
+		v.services, v.servicesRead = services.Items, true
 	} else {
 		note(fmt.Errorf("list the Services: %w", err))
 	}

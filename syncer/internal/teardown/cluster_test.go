@@ -48,19 +48,25 @@ func TestDaemonIsFoundWithWhateverMayBeRead(t *testing.T) {
 		forbidden [2]string
 		namespace string
 		found     bool
+		// lacksFacts means that the failed read must stop a deletion.
+		lacksFacts bool
 	}{
 		"all rights":                       {found: true},
 		"expired Lease":                    {leaseAge: 15 * time.Second},
 		"no namespaces":                    {forbidden: [2]string{"get", "namespaces"}, found: true},
-		"no Services":                      {forbidden: [2]string{"list", "services"}, found: true},
+		"no Services":                      {forbidden: [2]string{"list", "services"}, found: true, lacksFacts: true},
 		"no list of Leases":                {forbidden: [2]string{"list", "leases"}},
 		"no list of Leases, but namespace": {forbidden: [2]string{"list", "leases"}, namespace: "lb", found: true},
-		"no Lease":                         {forbidden: [2]string{"get", "leases"}},
+		"no Lease":                         {forbidden: [2]string{"get", "leases"}, lacksFacts: true},
+		"no records":                       {forbidden: [2]string{"get", "configmaps"}, lacksFacts: true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			view, err := readCluster(t.Context(), clusterWithDaemon(t, c.leaseAge, c.forbidden), c.namespace)
 			if _, found := view.runningDaemon("prod", ""); found != c.found || apierrors.IsForbidden(err) != (c.forbidden[0] != "") {
 				t.Errorf("%s: found %v, error %v", name, found, err)
+			}
+			if got := view.lacksFacts("prod"); got != c.lacksFacts {
+				t.Errorf("%s: lacksFacts is %v", name, got)
 			}
 		})
 	}

@@ -116,6 +116,8 @@ func reasonToKeep(b *hetzner.Balancer, services []keepRequest) string {
 		return "it is protected"
 	case b.Labels[ownership.LabelRetained] != "":
 		return "it is retained"
+	case b.Labels[ownership.LabelOnDelete] != "":
+		return "its Service has on-delete: retain"
 	case label.Paused.Or(true):
 		return "it is paused"
 	}

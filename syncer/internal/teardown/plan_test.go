@@ -51,6 +51,7 @@ func TestOnlyPlainCreatedBalancersAreDeleted(t *testing.T) {
 		"no origin":        {hetzner.Balancer{Labels: labels("cluster=prod")}, []string{"balancer b: keep, its labels do not say that the daemon created it"}},
 		"protected":        {hetzner.Balancer{Labels: created(), Protected: true}, []string{"balancer b: keep, it is protected"}},
 		"retained":         {hetzner.Balancer{Labels: created("retained=true")}, []string{"balancer b: keep, it is retained"}},
+		"to be retained":   {hetzner.Balancer{Labels: created("on-delete=retain")}, []string{"balancer b: keep, its Service has on-delete: retain"}},
 		"paused":           {hetzner.Balancer{Labels: created("paused=True")}, []string{"balancer b: keep, it is paused"}},
 		"mistyped pause":   {hetzner.Balancer{Labels: created("paused=ture")}, []string{"balancer b: keep, it is paused"}},
 		"no longer paused": {hetzner.Balancer{Labels: created("paused=false")}, []string{"balancer b: delete"}},

@@ -77,7 +77,11 @@ func (r *run) run(ctx context.Context, readCluster func() (clusterView, error)) 
 	if !slices.ContainsFunc(items, item.isDeleted) {
 		return nil
 	}
-	const unseen = "A running daemon, or a Service that asks to keep its balancer, may have gone unseen."
+	if clusterErr != nil && r.Delete && view.lacksFacts(r.Cluster) {
+		return fmt.Errorf("nothing was deleted, because the cluster answers but could not be read in full: %w; "+
+			"correct that and run the command again, or set KUBECONFIG=/dev/null to go on without the cluster", clusterErr)
+	}
+	const unseen = "So it is not known whether the daemon still runs, or whether a Service is paused."
 	if clusterErr != nil {
 		r.printf("Kubernetes could not be read in full (%v).\n%s\n", clusterErr, unseen)
 	} else if !view.isOf(r.Cluster) {

@@ -23,6 +23,7 @@ type fixture struct {
 	token    string
 	config   config.Config
 	view     clusterView
+	viewErr  error
 	// web is the balancer that has a certificate, a server label and a Primary IP.
 	web int64
 }
@@ -74,7 +75,7 @@ func (f *fixture) teardown(ctx context.Context, cluster string, yes bool) (strin
 	defer connection.Close()
 	var out strings.Builder
 	r := &run{Options: Options{Cluster: cluster, Delete: yes, Config: &f.config, Out: &out}, project: connection.Project()}
-	err = r.run(ctx, func() (clusterView, error) { return f.view, nil })
+	err = r.run(ctx, func() (clusterView, error) { return f.view, f.viewErr })
 	return out.String(), err
 }
 
@@ -250,6 +251,10 @@ func TestUnusableTokenOrListingDeletesNothing(t *testing.T) {
 		"no certificates": func(f *fixture) string {
 			f.failRequests("GET /certificates", -1, cloud.Fault{Status: 503, Code: "unavailable"})
 			return "read the Hetzner project"
+		},
+		"cluster read in part": func(f *fixture) string {
+			f.view, f.viewErr = clusterView{uid: "prod"}, errors.New("list the Services: timeout")
+			return "could not be read in full: list the Services"
 		},
 		"running daemon": func(f *fixture) string {
 			f.view = clusterView{uid: "prod", installations: []installation{{namespace: "lb", holder: "pod-1"}}}
