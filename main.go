@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"k8s.io/client-go/rest"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -137,16 +136,11 @@ func (a *app) connectHetzner() (err error) {
 	return err
 }
 
-// connect builds everything and sends no request.
-func (a *app) connect() error {
-	err := a.connectCluster()
-	if err != nil {
-		return err
-	}
-	c := a.config
-	err = a.connectHetzner()
+// buildSyncer follows connectCluster, and sends no request.
+func (a *app) buildSyncer() error {
+	err := a.connectHetzner()
 	a.cache = informer.New(a.clients.Core.RESTClient(), a.clients.Discovery.RESTClient(), a.clients.Metadata, syncer.Relevant)
-	a.syncer = syncer.New(c, a.cache, a.clients, a.hetzner, a.journal)
+	a.syncer = syncer.New(a.config, a.cache, a.clients, a.hetzner, a.journal)
 	return err
 }
 
@@ -162,7 +156,10 @@ func (a *app) daemon(ctx context.Context) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50) // the heap is small and mostly cache, so this is cheap
 	}
-	if err := a.connect(); err != nil {
+	if err := a.connectCluster(); err != nil {
+		return err
+	}
+	if err := a.buildSyncer(); err != nil {
 		return err
 	}
 	status, address := &monitor.Monitor{Syncer: a.syncer}, a.config.HTTPAddress
@@ -231,7 +228,7 @@ func (a *app) relisted(status *monitor.Monitor, missed []informer.Missed, err er
 }
 
 func (a *app) plan(ctx context.Context, command config.Command) error {
-	if err := a.connect(); err != nil {
+	if err := a.connectCluster(); err != nil {
 		return err
 	}
 	// Read the ID even if it is set. If the API server is down, this fails at once, but an informer would wait for ever.
@@ -239,17 +236,18 @@ func (a *app) plan(ctx context.Context, command config.Command) error {
 	if err != nil {
 		return err
 	}
+	settings := syncer.FindSettings(ctx, a.clients, os.Environ(), a.config)
+	a.config = settings.Config()
 	a.config.ClusterID = cmp.Or(a.config.ClusterID, id)
+	if err := a.buildSyncer(); err != nil {
+		return err
+	}
 	if !a.cache.Start(ctx, a.syncer) {
 		return ctx.Err()
 	}
-	preview, err := a.syncer.Preview(ctx, command.Service)
+	preview, err := a.syncer.PreviewWith(ctx, command.Service, settings)
 	if err != nil {
 		return err
-	}
-	if _, err := rest.InClusterConfig(); err != nil {
-		preview.Warning = "plan does not run in a pod, so it uses the variables of this shell and not the daemon's. If they differ, it is wrong. " +
-			"Run: kubectl -n " + a.config.Namespace + " exec deploy/hcloud-lb-sync -- /hcloud-lb-sync plan"
 	}
 	if !command.JSON {
 		return preview.Print(os.Stdout)

@@ -39,7 +39,8 @@ Usage:
   hcloud-lb-sync teardown CLUSTER_ID [--yes]      list what a cluster has at Hetzner; with --yes, delete it
   hcloud-lb-sync version
 
-Outside a cluster, KUBECONFIG says how to reach Kubernetes. The other variables:
+Outside a cluster, KUBECONFIG says how to reach Kubernetes, and plan reads the running daemon's
+settings. A variable that is set in the shell wins over the daemon's. The other variables:
 `
 
 // Help describes the subcommands and every variable.

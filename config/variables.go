@@ -47,6 +47,7 @@ type variable struct {
 	fallback string
 	blank    bool // an empty value is a value, not "unset"
 	secret   bool
+	local    bool // it says how one process connects, logs or runs, and is never taken from another
 	help     string
 	field    configField
 }
@@ -64,13 +65,13 @@ func into[T any](k kind[T], at func(*Config) *T) configField {
 }
 
 var variables = []variable{
-	{name: "HCLOUD_TOKEN", secret: true,
+	{name: "HCLOUD_TOKEN", secret: true, local: true,
 		help:  "A read and write API token of the Hetzner project. It wins over the file.",
 		field: into(matching("the token alone, without spaces", `[!-~]+`, 1024), func(c *Config) *string { return &c.Token })},
-	{name: "HCLOUD_TOKEN_FILE",
+	{name: "HCLOUD_TOKEN_FILE", local: true,
 		help:  "A file that holds the token. It is read again when it changes.",
 		field: into(matching("a path", `.+`, 4096), func(c *Config) *string { return &c.TokenFile })},
-	{name: "HCLOUD_ENDPOINT", fallback: "https://api.hetzner.cloud/v1",
+	{name: "HCLOUD_ENDPOINT", fallback: "https://api.hetzner.cloud/v1", local: true,
 		help:  "The Hetzner Cloud API.",
 		field: into(endpoint, func(c *Config) *string { return &c.Endpoint })},
 	{name: "LBSYNC_CLASSES", fallback: "hcloud-lb-sync/hetzner",
@@ -112,22 +113,22 @@ var variables = []variable{
 	{name: "LBSYNC_SPREAD_GRACE", fallback: "2m",
 		help:  "How long all endpoints of a Service may sit on one Node before it is reported.",
 		field: into(duration(0), func(c *Config) *time.Duration { return &c.SpreadGrace })},
-	{name: "LBSYNC_DRY_RUN", fallback: "false",
+	{name: "LBSYNC_DRY_RUN", fallback: "false", local: true,
 		help:  "Log every change and make none, at Hetzner or in Kubernetes.",
 		field: into(boolean, func(c *Config) *bool { return &c.DryRun })},
-	{name: "LBSYNC_LEADER_ELECT",
+	{name: "LBSYNC_LEADER_ELECT", local: true,
 		help:  "Hold a Lease while working; by default on inside a cluster.",
 		field: into(boolean, func(c *Config) *bool { return &c.LeaderElect })},
 	{name: "LBSYNC_NAMESPACE",
 		help:  "The namespace of the Lease and the records; by default the pod's, else the kubeconfig's.",
 		field: into(namespaceName, func(c *Config) *string { return &c.Namespace })},
-	{name: "LBSYNC_HTTP_ADDRESS", fallback: ":8234", blank: true,
+	{name: "LBSYNC_HTTP_ADDRESS", fallback: ":8234", blank: true, local: true,
 		help:  "Where `/healthz`, `/readyz` and `/metrics` are served; empty for nowhere.",
 		field: into(listenAddress, func(c *Config) *string { return &c.HTTPAddress })},
-	{name: "LBSYNC_LOG_LEVEL", fallback: "info",
+	{name: "LBSYNC_LOG_LEVEL", fallback: "info", local: true,
 		help:  "The least level that is logged.",
 		field: into(oneOf("debug", "info", "warn", "error").alias("warning", "warn"), func(c *Config) *string { return &c.LogLevel })},
-	{name: "LBSYNC_LOG_FORMAT", fallback: "json",
+	{name: "LBSYNC_LOG_FORMAT", fallback: "json", local: true,
 		help:  "The format of the log.",
 		field: into(oneOf("json", "console"), func(c *Config) *string { return &c.LogFormat })},
 }

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/daemonenv"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
@@ -24,8 +26,10 @@ type Preview struct {
 	Services  []servicePreview  `json:"services"`
 	Orphans   []problem.Problem `json:"orphans"`
 	Retained  []balancerPreview `json:"retained"`
-	// Warning is set by a caller that may not have the daemon's settings.
+	// Warning says why the daemon's settings, or some of them, could not be read.
 	Warning string `json:"warning,omitempty"`
+	// Settings is set if they were read from the daemon's Pod.
+	Settings *daemonenv.Source `json:"settings,omitempty"`
 }
 
 type servicePreview struct {
@@ -52,6 +56,11 @@ type changePreview struct {
 
 // Preview runs the stages of a reconcile, and writes nothing. An empty key stands for all Services.
 func (s *Syncer) Preview(ctx context.Context, only string) (*Preview, error) {
+	return s.preview(ctx, only, s.config)
+}
+
+// preview takes the running daemon's settings too, or nil if it is unknown which Services the daemon serves.
+func (s *Syncer) preview(ctx context.Context, only string, daemon *config.Config) (*Preview, error) {
 	if err := s.records.Load(ctx); err != nil {
 		return nil, err
 	}
@@ -73,7 +82,7 @@ func (s *Syncer) Preview(ctx context.Context, only string) (*Preview, error) {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}
 		if len(r.group.Members) > 0 {
-			preview.Services = append(preview.Services, previewOf(r, key))
+			preview.Services = append(preview.Services, previewOf(r, key, daemon))
 		}
 	}
 	if only != "" && len(preview.Services) == 0 {
@@ -85,8 +94,9 @@ func (s *Syncer) Preview(ctx context.Context, only string) (*Preview, error) {
 	return preview, nil
 }
 
-func previewOf(r *result, key string) servicePreview {
-	s := r.statuses[slices.IndexFunc(r.group.Members, func(m ownership.Member) bool { return m.Key == key })]
+func previewOf(r *result, key string, daemon *config.Config) servicePreview {
+	member := slices.IndexFunc(r.group.Members, func(m ownership.Member) bool { return m.Key == key })
+	s := withoutFalsePromise(r, member, daemon)
 	p := servicePreview{
 		Service: key, Paused: r.spec.Paused, OnDelete: s.OnDelete, Changes: []changePreview{},
 		Problems: append([]problem.Problem{}, s.Problems...), Nodes: append([]model.Verdict{}, r.wanted.Verdicts(key)...), Health: previewHealth(r, key),

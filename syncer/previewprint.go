@@ -8,15 +8,14 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/daemonenv"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
 // Print writes the preview for a person.
 func (p *Preview) Print(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if p.Warning != "" {
-		fmt.Fprintln(w, "Warning: "+p.Warning)
-	}
+	fmt.Fprint(w, daemonenv.Describe(p.Warning, p.Settings))
 	fmt.Fprintf(w, "Cluster %s; %d records in namespace %s (LBSYNC_NAMESPACE)\n", p.Cluster, p.Records, p.Namespace)
 	for _, service := range p.Services {
 		service.print(w)

@@ -46,7 +46,7 @@ func TestPlanAndDryRunShowWhatTheDaemonThenDoes(t *testing.T) {
 	text, err := w.Run(nil, "plan", w.Key("web"))
 	w.Must(err)
 	w.Expect(ContainsAll(text, fmt.Sprintf("add target server %d for Node %s", ids[1], w.Name("node-2")), "If the Service is deleted, the balancer is deleted",
-		w.Name("node-1"), w.Name("control"), "Warning: plan does not run in a pod", "left out", "NodeExcluded", "kubectl label node"), "plan:\n%s", text)
+		w.Name("node-1"), w.Name("control"), "Warning: plan could not read the daemon's settings", "left out", "NodeExcluded", "kubectl label node"), "plan:\n%s", text)
 	text, err = w.Run(nil, "plan", "-o", "json")
 	w.Must(err)
 	var preview struct {

@@ -1,0 +1,26 @@
+package syncer_test
+
+import (
+	"strings"
+	"testing"
+
+	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
+)
+
+func TestPlanPromisesToKeepOnlyTheBalancerOfAServedService(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNode("node")
+		w.AddService("retained", Set("on-delete=retain"))
+		w.AddService("protected", Set("on-delete=delete", "protect=true"))
+		text, err := w.Run(nil, "plan")
+		w.Must(err)
+		w.Expect(strings.Count(text, "does not serve this Service yet") == 2 && !strings.Contains(text, "is kept"), "before the daemon starts:\n%s", text)
+
+		w.Start()
+		w.AwaitReady("retained")
+		w.AwaitReady("protected")
+		text, err = w.Run(nil, "plan")
+		w.Must(err)
+		w.Expect(strings.Count(text, "the balancer is kept") == 3 && !strings.Contains(text, "does not serve"), "while it runs:\n%s", text)
+	})
+}
