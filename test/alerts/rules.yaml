@@ -31,6 +31,13 @@ tests:
     input_series:
       - {series: 'lbsync_service_ready{service="shop/web"}', values: 0x40}
       - {series: 'lbsync_service_ready{service="shop/new"}', values: 0 0 1x40}
+      # Paused before it had a balancer.
+      - {series: 'lbsync_service_ready{service="shop/later"}', values: 0x40}
+      - {series: 'lbsync_service_problems{service="shop/later",reason="Paused"}', values: 1x40}
+      # Paused, and then its targets failed.
+      - {series: 'lbsync_service_ready{service="shop/old"}', values: 0x40}
+      - {series: 'lbsync_service_problems{service="shop/old",reason="Paused"}', values: 1x40}
+      - {series: 'lbsync_service_targets{service="shop/old",port="80",health="healthy"}', values: 0x40}
     alert_rule_test:
       - {alertname: LBSyncServiceNotReady, eval_time: 4m}
       - alertname: LBSyncServiceNotReady
@@ -40,9 +47,15 @@ tests:
             exp_annotations:
               summary: "The balancer does not serve Service shop/web."
               runbook_url: docs/operations.md#lbsyncservicenotready
+          - exp_labels: {severity: critical, service: shop/old}
+            exp_annotations:
+              summary: "The balancer does not serve Service shop/old."
+              runbook_url: docs/operations.md#lbsyncservicenotready
   - interval: 1m
     input_series:
       - {series: 'lbsync_service_problems{service="shop/web",reason="TargetsUnhealthy"}', values: 1x40}
+      - {series: 'lbsync_service_problems{service="shop/web",reason="HetznerUnauthorized"}', values: 1x40}
+      - {series: 'lbsync_service_problems{service="shop/api",reason="HetznerUnreachable"}', values: 1x40}
       - {series: 'lbsync_service_problems{service="shop/old",reason="Paused"}', values: 1x40}
     alert_rule_test:
       - {alertname: LBSyncServiceProblem, eval_time: 14m}
@@ -61,9 +74,9 @@ tests:
       - alertname: LBSyncCertificateExpiresSoon
         eval_time: 17m
         exp_alerts:
-          - exp_labels: {severity: critical, certificate: shop}
+          - exp_labels: {severity: critical, service: shop/web, certificate: shop}
             exp_annotations:
-              summary: "Certificate shop is in use and expires within a day."
+              summary: "Certificate shop of Service shop/web expires within a day."
               runbook_url: docs/operations.md#lbsynccertificateexpiressoon
   - interval: 1m
     input_series:
@@ -78,3 +91,31 @@ tests:
             exp_annotations:
               summary: "hcloud-lb-sync has the problem Orphan."
               runbook_url: docs/operations.md#lbsyncdaemonproblem
+  # Queries of the dashboard. Pod a leads and then dies, and pod b stays a standby.
+  - interval: 1m
+    input_series:
+      - {series: 'lbsync_leader{pod="a"}', values: 1x10 stale}
+      - {series: 'lbsync_leader{pod="b"}', values: 0x40}
+      - {series: 'lbsync_services{pod="a",state="ready"}', values: 7x10 stale}
+      - {series: 'lbsync_services{pod="b",state="ready"}', values: 0x40}
+      - {series: 'lbsync_quota_remaining{pod="a"}', values: 20x10 stale}
+      - {series: 'lbsync_quota_remaining{pod="b"}', values: 3600x40}
+      - {series: 'lbsync_last_audit_timestamp_seconds{pod="a"}', values: 0+60x10 stale}
+      - {series: 'lbsync_hetzner_responses_total{pod="a",kind="write",result="refused"}', values: 0 0 1x8 stale}
+      - {series: 'lbsync_hetzner_responses_total{pod="a",kind="write",result="throttled"}', values: 0x10 stale}
+    promql_expr_test:
+      - expr: max by (state) (lbsync_services and ignoring (state) lbsync_leader == 1)
+        eval_time: 10m
+        exp_samples: [{labels: '{state="ready"}', value: 7}]
+      - expr: max by (state) (lbsync_services and ignoring (state) lbsync_leader == 1)
+        eval_time: 20m
+        exp_samples: []
+      - expr: min(lbsync_quota_remaining and lbsync_leader == 1)
+        eval_time: 10m
+        exp_samples: [{labels: '{}', value: 20}]
+      - expr: time() - max(max_over_time(lbsync_last_audit_timestamp_seconds[1d]))
+        eval_time: 30m
+        exp_samples: [{labels: '{}', value: 1200}]
+      - expr: sum by (kind, result) (increase(lbsync_hetzner_responses_total[1h])) > 0
+        eval_time: 10m
+        exp_samples: [{labels: '{kind="write",result="refused"}', value: 1}]

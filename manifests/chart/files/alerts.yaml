@@ -17,25 +17,29 @@ groups:
           summary: "hcloud-lb-sync cannot use the Hetzner API: {{ $labels.reason }}."
           runbook_url: docs/operations.md#lbsynchetznerunavailable
       - alert: LBSyncServiceNotReady
-        expr: max by (service) (lbsync_service_ready) == 0
+        # A Service that was paused before it had a listener is not meant to work yet.
+        expr: >-
+          max by (service) (lbsync_service_ready) == 0
+          unless on (service) (lbsync_service_problems{reason="Paused"} unless on (service) lbsync_service_targets)
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: The balancer does not serve Service {{ $labels.service }}.
           runbook_url: docs/operations.md#lbsyncservicenotready
       - alert: LBSyncServiceProblem
-        expr: max by (service, reason) (lbsync_service_problems{reason!="Paused"}) > 0
+        # When Hetzner is unavailable, every Service has that problem, and one alert is enough.
+        expr: max by (service, reason) (lbsync_service_problems{reason!~"Paused|HetznerUnauthorized|HetznerUnreachable"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Service {{ $labels.service }} has the problem {{ $labels.reason }}.
           runbook_url: docs/operations.md#lbsyncserviceproblem
       - alert: LBSyncCertificateExpiresSoon
-        expr: min by (certificate) (lbsync_service_certificate_expiry_timestamp_seconds) - time() < 24 * 3600
+        expr: min by (service, certificate) (lbsync_service_certificate_expiry_timestamp_seconds) - time() < 24 * 3600
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Certificate {{ $labels.certificate }} is in use and expires within a day.
+          summary: Certificate {{ $labels.certificate }} of Service {{ $labels.service }} expires within a day.
           runbook_url: docs/operations.md#lbsynccertificateexpiressoon
       - alert: LBSyncDaemonProblem
         expr: max by (reason) (lbsync_problems{reason!~"HetznerUnauthorized|HetznerUnreachable"}) > 0
