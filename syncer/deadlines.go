@@ -44,7 +44,7 @@ func (d *deadlineReporter) check(ctx context.Context) {
 		if overdue[key] == nil {
 			delete(d.reported, key)
 			d.journal.Problems(overdueTopic(key), report.Subject{Key: key})
-			d.states.setOverdue(key, nil)
+			d.states.setOverdue(key, nil, false)
 			d.enqueue(key, queue.Periodic) // to take it out of the status
 		}
 	}
@@ -78,8 +78,8 @@ func (d *deadlineReporter) publish(ctx context.Context, key string, p problem.Pr
 	} else {
 		d.journal.Problems(overdueTopic(key), subject, p)
 	}
-	state, publisher := d.states.setOverdue(key, []problem.Problem{p})
 	service := subject.Service
+	state, publisher := d.states.setOverdue(key, []problem.Problem{p}, service != nil && report.IsReady(service))
 	if publisher == nil || service == nil || d.config.DryRun || !ownership.Serves(d.config, service) && !report.HasConditions(service) {
 		return
 	}
@@ -107,7 +107,7 @@ func (s *stateStore) overdue(project progress.Project, now time.Time) map[string
 }
 
 // setOverdue returns the status to write. The publisher is nil if the Service is gone.
-func (s *stateStore) setOverdue(key string, overdue []problem.Problem) (report.State, *report.Publisher) {
+func (s *stateStore) setOverdue(key string, overdue []problem.Problem, readyInStatus bool) (report.State, *report.Publisher) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	state := s.byKey[key]
@@ -115,6 +115,10 @@ func (s *stateStore) setOverdue(key string, overdue []problem.Problem) (report.S
 		return report.State{}, nil
 	}
 	state.overdue = overdue
+	if state.readiness == notServed {
+		// After a restart during an outage, only the status knows whether the Service works.
+		state.shown.Serving = readyInStatus
+	}
 	return report.State{Problems: state.problems, Overdue: overdue, Stalled: true}, state.publisher
 }
 

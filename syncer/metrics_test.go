@@ -74,3 +74,37 @@ func TestRevokedTokenShowsInEventsAndMetrics(t *testing.T) {
 		w.Expect(len(d.Warnings()) == 1, "the outage is logged more than once: %v", d.Warnings())
 	})
 }
+
+func TestRequestCountersStartAtZero(t *testing.T) {
+	simulate(t, func(w *World) {
+		d := w.Start()
+		for _, result := range []string{"success", "unauthorized", "not_found", "throttled", "refused", "server_error", "no_answer"} {
+			got := d.Metric(fmt.Sprintf(`lbsync_hetzner_responses_total{kind="write",result=%q}`, result))
+			w.Expect(got == 0, "%v writes have the result %s", got, result)
+		}
+	})
+}
+
+func TestWorkingServiceCountsAsReadyAfterARestartDuringAnOutage(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNodes("node", 1)
+		d := w.Start()
+		w.AddService("web")
+		w.AwaitReady("web")
+		d.Stop()
+		w.Cloud.SetToken("another")
+		w.AddService("new")
+		d = w.Start()
+		w.AwaitProblem("web", "HetznerUnauthorized")
+		w.AwaitProblem("new", "HetznerUnauthorized")
+		for series, want := range map[string]float64{
+			fmt.Sprintf(`lbsync_service_ready{service=%q}`, w.Key("web")): 1,
+			fmt.Sprintf(`lbsync_service_ready{service=%q}`, w.Key("new")): 0,
+			`lbsync_services{state="degraded"}`:                           1,
+			`lbsync_services{state="not_ready"}`:                          1,
+		} {
+			got := d.Metric(series)
+			w.Expect(got == want, "%s is %v, want %v", series, got, want)
+		}
+	})
+}

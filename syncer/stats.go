@@ -40,7 +40,7 @@ func readinessOf(m ownership.Member, s status.Service, isPaused bool) readiness 
 func (s *serviceState) currentReadiness() readiness {
 	switch {
 	case len(s.overdue) == 0:
-	case s.readiness == ready:
+	case s.readiness == ready, s.readiness == notServed && s.shown.Serving:
 		return degraded
 	case s.readiness == notServed:
 		return notReady

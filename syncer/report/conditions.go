@@ -40,6 +40,11 @@ func HasConditions(service *corev1.Service) bool {
 	return meta.FindStatusCondition(service.Status.Conditions, readyCondition) != nil
 }
 
+// IsReady reports whether the Service's status says that its balancer serves it.
+func IsReady(service *corev1.Service) bool {
+	return meta.IsStatusConditionTrue(service.Status.Conditions, readyCondition)
+}
+
 // WithoutConditions returns the status without our conditions.
 func WithoutConditions(status corev1.ServiceStatus) corev1.ServiceStatus {
 	status.Conditions = slices.DeleteFunc(slices.Clone(status.Conditions), func(c metav1.Condition) bool {

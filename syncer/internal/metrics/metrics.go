@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -65,7 +66,7 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 			}
 		}
 	}
-	for class, count := range s.Requests {
+	for class, count := range withZeros(s.Requests) {
 		out <- prometheus.MustNewConstMetric(requestResults, prometheus.CounterValue, float64(count), string(class.Kind), class.Result)
 	}
 	if listing := s.Project.Balancers; !listing.At.IsZero() {
@@ -73,6 +74,18 @@ func (s State) Collect(out chan<- prometheus.Metric) {
 		out <- gauge(unusedBalancers, len(ownership.Retained(listing.Items, s.ClusterID)), "retained")
 		out <- gauge(unusedBalancers, s.OrphanedBalancers, "orphaned")
 	}
+}
+
+// withZeros adds the classes that have had no request. increase() does not count the first value of a series, so that must be 0.
+func withZeros(counts map[hetzner.RequestClass]int) map[hetzner.RequestClass]int {
+	all := map[hetzner.RequestClass]int{}
+	for _, kind := range []hetzner.RequestKind{hetzner.Read, hetzner.Write, hetzner.Poll} {
+		for _, result := range []string{"success", "unauthorized", "not_found", "throttled", "refused", "server_error", "no_answer"} {
+			all[hetzner.RequestClass{Kind: kind, Result: result}] = 0
+		}
+	}
+	maps.Copy(all, counts)
+	return all
 }
 
 func (s State) collectService(out chan<- prometheus.Metric, service Service) {
