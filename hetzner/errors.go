@@ -86,7 +86,7 @@ var (
 )
 
 // ErrSuperseded means that the balancer or the token changed after the Snapshot was taken.
-var ErrSuperseded = errors.New("the balancer has changed since it was planned for")
+var ErrSuperseded = errors.New("the balancer has changed since the plan was made")
 
 // withheld is why a request was not sent at all.
 type withheld struct{ error }

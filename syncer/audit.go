@@ -81,7 +81,7 @@ func (s *Syncer) reportUnclassed() {
 	var problems []problem.Problem
 	if count := s.Stats().UnclassedLeftAlone; count > 0 {
 		problems = append(problems, problem.Problem{
-			Reason: problem.UnclassedLeftAlone, Notice: true, Message: fmt.Sprintf("%d LoadBalancer Services have no class and are left alone", count),
+			Reason: problem.UnclassedLeftAlone, Notice: true, Message: fmt.Sprintf("%d LoadBalancer Services have no class and are not served", count),
 			Remedy: "to serve them, turn HCCM's balancer controller off and then set LBSYNC_CLAIM_UNCLASSED=true",
 		})
 	}
@@ -105,8 +105,8 @@ func (s *Syncer) reportQuota(stats Stats) {
 	if stats.Usage.Low || stats.backlogTime() > 0 {
 		problems = append(problems, problem.Problem{
 			Reason:  problem.QuotaLow,
-			Message: "requests to Hetzner are running out, so changes go at the refill rate, and at the project's reserve audits and cosmetic changes wait",
-			Remedy:  "the resync line says how long the backlog will take; find what else spends the project's quota, or use target-mode label",
+			Message: "the quota of requests to Hetzner is running out, so changes are slower; while only the reserve is left, audits and changes that do not affect traffic wait",
+			Remedy:  "find what else uses the project's quota, or set target-mode to label; the resync line in the log says how long the waiting changes will take",
 		})
 	}
 	s.journal.Problems("quota", report.Subject{}, problems...)

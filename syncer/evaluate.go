@@ -18,7 +18,7 @@ import (
 // maxRounds limits how often the stages run in one reconcile. Each read can show that one more is needed.
 const maxRounds = 12
 
-var errTooManyRounds = errors.New("the balancer or its listings changed at every read, so nothing was decided")
+var errTooManyRounds = errors.New("the balancer or its listings changed at every read, so this reconcile made no plan")
 
 // purpose is what a result is used for.
 type purpose int

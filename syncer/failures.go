@@ -18,7 +18,7 @@ func outageProblem(err error) problem.Problem {
 	}
 	return problem.Problem{
 		Reason: problem.HetznerUnreachable, Message: "the Hetzner API gives no usable answer: " + err.Error(),
-		Remedy: "check HCLOUD_ENDPOINT, the way out of the cluster and Hetzner's status page; balancers stay as they are, and the daemon goes on by itself",
+		Remedy: "check HCLOUD_ENDPOINT, the pod's access to the internet and Hetzner's status page; balancers stay as they are, and the daemon keeps trying",
 	}
 }
 

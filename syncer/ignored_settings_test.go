@@ -203,7 +203,7 @@ func TestAddressThatHetznerChoseIsNotKeptByStatingIt(t *testing.T) {
 		w.EditService("web", at(w.Balancer("web").PrivateIP))
 		w.AwaitProblem("web", "AddressNotKept", "private-ipv4")
 		w.EditService("web", at(w.Balancer("web").IPv4))
-		w.AwaitProblem("web", "AddressNotKept", "no Primary IP", "on-delete: retain")
+		w.AwaitProblem("web", "AddressNotKept", "not a Primary IP", "on-delete: retain")
 		w.EditService("web", Set("on-delete=retain"))
 		w.AwaitReady("web")
 	})

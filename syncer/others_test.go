@@ -205,7 +205,7 @@ func TestDeletedAdoptedBalancerIsWaitedFor(t *testing.T) {
 		w.AwaitReady("web-old")
 		before := len(w.Cloud.Requests())
 		deleteBalancer(w, "front")
-		service := w.AwaitCondition("web", "Ready", no, "BalancerMissing", "not created anew")
+		service := w.AwaitCondition("web", "Ready", no, "BalancerMissing", "not created again")
 		w.Expect(len(Addresses(service)) == 0, "the lost address is still published")
 		w.AddService("other/web", Set("name=front"))
 		w.AwaitCondition("other/web", "Ready", no, "BalancerTaken", "waits for it")

@@ -50,6 +50,6 @@ func Release(ctx context.Context, c *config.Config, clients *kube.Clients, out i
 		}
 		fmt.Fprintln(out, "released", key)
 	}
-	_, err = fmt.Fprintf(out, "%d Services; their balancers are kept, and Hetzner goes on billing them\n", released)
+	_, err = fmt.Fprintf(out, "%d Services; their balancers are kept, and Hetzner continues to bill them\n", released)
 	return err
 }

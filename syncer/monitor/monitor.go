@@ -75,7 +75,7 @@ func (m *Monitor) collect(out chan<- prometheus.Metric) {
 	}
 	emit(prometheus.GaugeValue, "lbsync_leader", "1 while this replica does the work.", leading, nil)
 	emit(prometheus.GaugeValue, "lbsync_queue_depth", "Services that wait for a worker.", stats.Queued, nil)
-	emit(prometheus.GaugeValue, "lbsync_backlog_changes", "Changes at Hetzner that are known to be due.", stats.Backlog, nil)
+	emit(prometheus.GaugeValue, "lbsync_backlog_changes", "Changes at Hetzner that are planned and not made yet.", stats.Backlog, nil)
 	emit(prometheus.GaugeValue, "lbsync_quota_remaining", "Requests that could be sent to Hetzner at once.", stats.Usage.Left, nil)
 	emit(prometheus.CounterValue, "lbsync_missed_events_total", "Events that a relist found and no watch delivered.", int(m.MissedEvents.Load()), nil)
 	for kind, count := range map[string]int{"read": stats.Usage.Reads, "write": stats.Usage.Writes, "poll": stats.Usage.Polls} {

@@ -11,7 +11,7 @@ import (
 )
 
 // releasedRecords returns, by name, the records that the binary of commit
-// 6f914d7 wrote. `make test-compat TESTFLAGS=-update` has it write them anew.
+// 6f914d7 wrote. `make test-compat TESTFLAGS=-update` has it write them again.
 func releasedRecords(t *testing.T) map[string]string {
 	t.Helper()
 	paths, err := filepath.Glob("testdata/6f914d7/*.json")

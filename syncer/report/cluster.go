@@ -22,7 +22,7 @@ func (j *Journal) ClusterReached(err error) {
 		}
 		j.Problems(clusterTopic, Subject{}, problem.Problem{
 			Reason: problem.KubernetesUnreachable, Message: "the Kubernetes API server does not answer: " + err.Error(),
-			Remedy: "check the control plane and the way to it; balancers stay as they are, and the daemon goes on by itself",
+			Remedy: "check the control plane and the network between it and the daemon; balancers stay as they are, and the daemon keeps trying",
 		})
 	}
 }

@@ -112,16 +112,16 @@ func decide(h history, policy config.SpreadPolicy, ready []endpoint, nodes func(
 	crowded := problem.Problem{
 		Reason: problem.EndpointsCrowded, Node: node,
 		Message: fmt.Sprintf("all ready endpoints are on Node %s, although another Node could take one", node),
-		Remedy:  "delete one of the pods so that it is scheduled anew, or set " + annotation.Spread.Name() + " to evict",
+		Remedy:  "delete one of the pods so that it is scheduled again, or set " + annotation.Spread.Name() + " to evict",
 	}
 	awaitsReplacement := len(ready) < h.replicas || slices.ContainsFunc(ready, func(e endpoint) bool { return e.id == h.evicted })
 	switch {
 	case policy != config.SpreadEvict:
 	case awaitsReplacement:
-		crowded.Remedy = "one pod has been evicted; see to it that its replacement becomes ready, or if there is to be none, delete another pod yourself"
+		crowded.Remedy = "one pod was evicted; check why its replacement is not ready; if no replacement will come, delete another pod yourself"
 	case h.evictions >= maxEvictions:
 		crowded.Reason, crowded.Remedy = problem.SpreadGaveUp, "give the pods anti-affinity or a topology spread constraint, and check that another Node has room and matches their selectors"
-		crowded.Message = fmt.Sprintf("%d pods were evicted, and each replacement landed on Node %s again", h.evictions, node)
+		crowded.Message = fmt.Sprintf("%d pods were evicted, and each replacement was scheduled on Node %s again", h.evictions, node)
 	default:
 		crowded.Remedy, d.evict = "one pod is evicted, as soon as disruption budgets allow", !now.Before(h.retryAt)
 	}

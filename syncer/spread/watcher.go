@@ -91,7 +91,7 @@ func (w *Watcher) scan(ctx context.Context) {
 	w.histories = histories
 }
 
-var errNoCandidate = errors.New("no two pods are ready of which one has a controller that could replace it elsewhere")
+var errNoCandidate = errors.New("an eviction needs two ready pods, and one of them must have a controller that can start it on another Node")
 
 func (w *Watcher) evictOne(ctx context.Context, about report.Subject, ready []endpoint, h history) history {
 	ctx, cancel := context.WithTimeout(ctx, timing.APIRequestTimeout)
@@ -104,7 +104,7 @@ func (w *Watcher) evictOne(ctx context.Context, about report.Subject, ready []en
 		})
 	}
 	if err != nil {
-		remedy := "it is tried again; check the pods' disruption budget and their controller"
+		remedy := "the daemon tries again; check the pods' disruption budget and their controller"
 		if apierrors.IsForbidden(err) {
 			remedy = "grant the right to evict, with the overlay manifests/overlays/evict or the chart value evict"
 		}

@@ -48,7 +48,7 @@ func (p *planner) writeListener(want hetzner.Listener, change hetzner.Change) {
 		if _, wanted := p.want.Listener(other.Port); !wanted {
 			p.replace(Step{
 				Change: hetzner.RemoveListener{Listener: other}, Undo: record.Undo{Listener: other},
-				Gap: fmt.Sprintf("port %d is closed for a moment, because a redirect cannot stand beside a listener on port 80", other.Port),
+				Gap: fmt.Sprintf("port %d is closed for a moment, because Hetzner does not allow a redirect together with a listener on port 80", other.Port),
 			}, change)
 		}
 		return

@@ -58,7 +58,7 @@ func awaitAdopted(s *spec.Spec, live *observe.State) *Wanted {
 	for _, service := range s.Active {
 		w.Problems.Add(service.Key, problem.Problem{
 			Reason:  problem.BalancerMissing,
-			Message: fmt.Sprintf("the adopted balancer %d no longer exists, and is not created anew, because somebody else made it", live.Group.Missing),
+			Message: fmt.Sprintf("the adopted balancer %d no longer exists, and is not created again, because somebody else made it", live.Group.Missing),
 			Remedy: fmt.Sprintf("create a balancer named %s, which is then adopted; to have one created, change or remove %s, or delete and recreate the Service",
 				config.Quote(ownership.BalancerName(service.Service)), annotation.Name.Name()),
 		})

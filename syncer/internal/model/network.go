@@ -79,7 +79,7 @@ func (n *network) chooseAttachment(s *spec.Spec, live *observe.State, nodes sele
 	switch {
 	case current.Satisfies(n.requested):
 	case live.Adopted():
-		n.report("the network of an adopted balancer is left alone, and it is not "+n.requested.String(), "change it with the tool that made the balancer, or remove the annotation")
+		n.report("the daemon does not change the network of an adopted balancer, so it is not attached to "+n.requested.String(), "change it with the tool that made the balancer, or remove the annotation")
 	case target.ID == 0:
 		n.attachment = n.requested
 	default:

@@ -47,15 +47,15 @@ func chooseOptions(s *spec.Spec, live *observe.State) options {
 	setOwnerLabels(b.Labels, s, live)
 	if live.Group.Missing != 0 {
 		o.Problems.AddForAll(problem.Problem{
-			Reason: problem.BalancerMissing, Message: fmt.Sprintf("balancer %d no longer exists and is created anew", live.Group.Missing),
-			Remedy: "update DNS records that point to the old address; " + annotation.Protect.Name() + " guards against deletion",
+			Reason: problem.BalancerMissing, Message: fmt.Sprintf("balancer %d no longer exists and is created again", live.Group.Missing),
+			Remedy: "update DNS records that point to the old address; " + annotation.Protect.Name() + " prevents a deletion",
 		})
 	}
 	for _, service := range s.Services {
 		if service.Contradicted != 0 {
 			o.Problems.Add(service.Key, problem.Problem{
 				Reason:  problem.RecordContradicted,
-				Message: fmt.Sprintf("the Service's record named balancer %d, whose labels and listeners show that it is not the Service's; it is left alone", service.Contradicted),
+				Message: fmt.Sprintf("the Service's record named balancer %d, whose labels and listeners show that it belongs to somebody else; the daemon does not change it", service.Contradicted),
 				Remedy:  "the record is corrected; find out who edited or restored the daemon's ConfigMap",
 			})
 		}

@@ -79,7 +79,7 @@ func livePlacement(s *spec.Spec, live *observe.State) placement {
 		default:
 			p.Problems.Add(service.Key, problem.Problem{
 				Reason:  problem.AddressUnavailable,
-				Message: fmt.Sprintf("spec.loadBalancerIP is %s, but the balancer has %s, and keeps its addresses for life", config.Quote(address), b.IPv4.IP),
+				Message: fmt.Sprintf("spec.loadBalancerIP is %s, but the balancer has %s, and keeps its addresses for life: Hetzner cannot change them", config.Quote(address), b.IPv4.IP),
 				Remedy:  "remove the field, or " + remedy,
 			})
 		}

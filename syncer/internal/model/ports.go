@@ -93,7 +93,7 @@ func (p *servicePorts) skipOtherProtocol(service *spec.Service, port spec.Port) 
 	p.PortErrors = append(p.PortErrors, PortError{service.Key, port.ServicePort, problem.UnsupportedProtocol})
 	p.Problems.Add(service.Key, problem.Problem{
 		Reason: problem.UnsupportedProtocol, Subject: subject,
-		Message: subject + " is not served: Hetzner's balancers carry TCP only", Remedy: "serve it by other means, such as a NodePort Service",
+		Message: subject + " is not served: Hetzner's balancers carry TCP only", Remedy: "expose it in another way, for example with a NodePort Service",
 		Notice: port.Protocol == corev1.ProtocolUDP &&
 			slices.ContainsFunc(service.Ports, func(other spec.Port) bool { return other.Port == port.Port && other.Protocol == corev1.ProtocolTCP }),
 	})

@@ -33,7 +33,7 @@ func sourceRangesProblem(alreadyOpen bool) problem.Problem {
 	return problem.Problem{
 		Reason:  problem.SourceRangesUnenforced,
 		Message: "Hetzner's balancers cannot enforce the Service's loadBalancerSourceRanges, so " + consequence,
-		Remedy:  "filter by other means and set " + annotation.IgnoreSourceRanges.Name() + " to true, or make the balancer private",
+		Remedy:  "filter clients in the application or the ingress controller and set " + annotation.IgnoreSourceRanges.Name() + " to true, or make the balancer private",
 	}
 }
 

@@ -19,7 +19,7 @@ func Cap(all []problem.Problem) (kept []problem.Problem) {
 			kept = append(kept, p)
 		case counts[p.Reason] == maxPerReason+1:
 			summaries[p.Reason] = len(kept)
-			kept = append(kept, problem.Problem{Reason: p.Reason, Subject: "more", Notice: p.Notice, Remedy: "fix the listed ones to see the next"})
+			kept = append(kept, problem.Problem{Reason: p.Reason, Subject: "more", Notice: p.Notice, Remedy: "fix the listed ones to see the others"})
 		case !p.Notice:
 			kept[summaries[p.Reason]].Notice = false
 		}

@@ -89,12 +89,12 @@ func (t *Tracker) Overdue(project Project, now time.Time) *problem.Problem {
 		return &problem.Problem{
 			Reason:  problem.BalancerLimitReached,
 			Message: "the balancer is not created, because the Hetzner account has as many balancers as it may have: " + project.BalancerLimit.Error(),
-			Remedy:  "ask Hetzner to raise the account's limit of Load Balancers, or delete or share a balancer; it is tried again by itself",
+			Remedy:  "ask Hetzner to raise the account's limit of Load Balancers, or delete or share a balancer; the daemon tries again",
 		}
 	case (project.QuotaShort || throttled || t.wait.forQuota) && past(t.since, timing.QuotaDeadline):
 		return &problem.Problem{
 			Reason: problem.QuotaLow, Message: "changes wait for the project's quota of requests to Hetzner",
-			Remedy: "find what else spends the quota, or use target-mode label; the changes go on at the refill rate",
+			Remedy: "find what else uses the quota, or set target-mode to label; the changes continue as the quota refills",
 		}
 	case past(t.failingSince, timing.ProgressDeadline):
 		return failure(t.err)
@@ -102,7 +102,7 @@ func (t *Tracker) Overdue(project Project, now time.Time) *problem.Problem {
 		return &problem.Problem{
 			Reason:  problem.Overdue,
 			Message: fmt.Sprintf("no progress for over %v; the Service waits for %s", timing.ProgressDeadline, cmp.Or(t.wait.what, "a free worker, or an answer from Hetzner or the API server")),
-			Remedy:  cmp.Or(t.wait.remedy, "check Hetzner's status page and the API server; the daemon goes on by itself"),
+			Remedy:  cmp.Or(t.wait.remedy, "check Hetzner's status page and the API server; the daemon keeps trying"),
 		}
 	case past(t.certificateSince, timing.CertificateDeadline):
 		return &problem.Problem{
@@ -114,18 +114,18 @@ func (t *Tracker) Overdue(project Project, now time.Time) *problem.Problem {
 }
 
 func failure(err error) *problem.Problem {
-	remedy := "it is tried again by itself; if it lasts, check the daemon's rights, and what else is changing the balancer"
+	remedy := "the daemon tries again; if it lasts, check the daemon's rights, and what else is changing the balancer"
 	switch records := errors.Is(err, ErrRecords); {
 	case errors.Is(err, record.ErrFull):
 		remedy = "a ConfigMap holds 1 MiB: remove entries from it that the daemon did not write, or delete Services that are not needed"
 	case records && apierrors.IsForbidden(err):
 		remedy = "let the daemon patch the ConfigMap hcloud-lb-sync: check its Role, and admission policies and quotas in its namespace"
 	case records:
-		remedy = "check the API server, and webhooks for ConfigMaps; it is tried again by itself"
+		remedy = "check the API server, and webhooks for ConfigMaps; the daemon tries again"
 	case apierrors.IsForbidden(err):
 		remedy = "let the daemon patch Services and their status: check its ClusterRole, and admission policies"
 	case hetzner.KindOf(err) == hetzner.Locked:
-		remedy = "another action is running on the balancer: look at its actions in Hetzner's console; it is tried again by itself"
+		remedy = "another action is running on the balancer: look at its actions in Hetzner's console; the daemon tries again"
 	}
 	return &problem.Problem{Reason: problem.SyncFailed, Message: err.Error(), Remedy: remedy}
 }

@@ -60,7 +60,7 @@ const lookAtActions = "look at the balancer's actions in Hetzner's console, and 
 
 // changeWait covers a change from before its request until the end of its action.
 func changeWait(change hetzner.Description) Wait {
-	return Wait{what: "Hetzner to " + change.Action, remedy: lookAtActions + "the daemon goes on by itself, and attaching a network can take minutes"}
+	return Wait{what: "Hetzner to " + change.Action, remedy: lookAtActions + "the daemon keeps trying; attaching a network can take minutes"}
 }
 
 func stepWait(step diff.Step, attempt schedule.Attempt) Wait {

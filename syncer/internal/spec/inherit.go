@@ -96,6 +96,6 @@ func inheritedNotice(inherited map[string]string) problem.Problem {
 	return problem.Problem{
 		Reason: problem.SettingsInherited, Notice: true,
 		Message: "the balancer keeps settings that the Service does not state, from before a takeover or from a Service that has left",
-		Remedy:  "to pin them, add the annotations " + strings.Join(lines, "; "),
+		Remedy:  "to make them explicit, add the annotations " + strings.Join(lines, "; "),
 	}
 }

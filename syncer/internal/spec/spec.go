@@ -96,7 +96,7 @@ func readAnnotations(members []ownership.Member) (layers []config.Layer, unknown
 // findPauses reports each annotation or label that stops all writes.
 func findPauses(services []*Service, b *hetzner.Balancer) (found problems.List) {
 	add := func(cause, command string) {
-		found.AddForAll(problem.Problem{Reason: problem.Paused, Message: "the balancer is left as it is, because " + cause, Remedy: "to go on, run: " + command})
+		found.AddForAll(problem.Problem{Reason: problem.Paused, Message: "the balancer is left as it is, because " + cause, Remedy: "to resume, run: " + command})
 	}
 	label, _ := annotation.Paused.Read(b.Labels) // the label has the annotation's name
 	if label.Paused.Or(true) {

@@ -115,7 +115,7 @@ func privateRangeEffect(o outcome) noEffect {
 // adoptedNetwork is for an address without a stated network. With one, the model reports the difference.
 func (o outcome) adoptedNetwork(matches bool) noEffect {
 	return noEffectIf(o.Live.Adopted() && !o.Spec.Balancer.Network.Stated() && !matches,
-		"the network of an adopted balancer is left alone", "change it with the tool that made the balancer, or remove the annotation")
+		"the daemon does not change the network of an adopted balancer", "change it with the tool that made the balancer, or remove the annotation")
 }
 
 func privateTargetsEffect(o outcome) noEffect {
@@ -146,7 +146,7 @@ func needsOurTargets(o outcome) noEffect {
 func onDeleteEffect(o outcome) noEffect {
 	deletion := o.Wanted.OnDelete
 	return noEffectIf(o.Spec.Balancer.OnDelete.Value == config.Delete && deletion.Outcome != model.Deleted,
-		"the balancer is kept: "+deletion.Because, "remove the annotation, or that cause")
+		"the balancer is kept: "+deletion.Because, "remove the annotation, or remove the reason why the balancer is kept")
 }
 
 func shareWithEffect(o outcome) noEffect {

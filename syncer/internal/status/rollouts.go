@@ -35,11 +35,11 @@ func keptTargets(plan diff.Plan, wanted *model.Wanted) problem.Problem {
 		// A drained Node with the only pod is normal: the drain will move that pod.
 		Notice:  onlyDrains && len(awaited) == 0,
 		Message: "the old target of " + problem.List(kept) + " stays, because no other target has a ready pod of the Service",
-		Remedy:  "start a pod on a Node that stays, or take the change back",
+		Remedy:  "start a pod on a Node that stays, or undo the change",
 	}
 	if len(awaited) > 0 {
 		p.Message = "the old target of " + problem.List(kept) + " stays, because the health check fails for " + problem.Nodes(awaited, len(awaited))
-		p.Remedy = "check the pods there, and that no firewall blocks the node ports on the address that the balancer uses; or take the change back"
+		p.Remedy = "check the pods there, and that no firewall blocks the node ports on the address that the balancer uses; or undo the change"
 	}
 	return p
 }

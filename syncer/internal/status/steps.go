@@ -28,13 +28,13 @@ func stepProblems(in Input) (found []problem.Problem) {
 		switch a := attempts[step.Key]; {
 		case !a.KeepsFailing():
 			found = problem.Add(found, problem.Problem{
-				Reason: problem.ChangesUndone, Message: "something keeps undoing our changes to the balancer, so they are repeated ever more rarely; the first is: " + step.Description.String(),
+				Reason: problem.ChangesUndone, Message: "something keeps undoing our changes to the balancer, so the daemon waits longer each time before it repeats them; the first is: " + step.Description.String(),
 				Remedy: revertedRemedy(in),
 			})
 		case hetzner.IsOutage(a.Err):
 			found = problem.Add(found, problem.Problem{
 				Reason: problem.HetznerUnreachable, Message: fmt.Sprintf("Hetzner has an outage or cannot be reached, so changes wait; the first is to %s: %v", step.Description, a.Err),
-				Remedy: "no setting causes this; see Hetzner's status page; the balancer stays as it is, and the changes are tried again by themselves",
+				Remedy: "no setting causes this; see Hetzner's status page; the balancer stays as it is, and the daemon tries the changes again",
 			})
 		case nodeOf[a.Machine] != "" && !isAboutTheProject(a.Err):
 			if refusedNodes[codeOf(a.Err)] == nil {
@@ -72,9 +72,9 @@ func isAboutTheProject(err error) bool { return projectRemedy(err) != "" }
 func projectRemedy(err error) string {
 	switch kind, code := hetzner.KindOf(err), codeOf(err); {
 	case kind == hetzner.Locked:
-		return "another action is running on the balancer; the change is tried again by itself; if it lasts, look for another tool that changes the balancer"
+		return "another action is running on the balancer; the daemon tries the change again; if it lasts, look for another tool that changes the balancer"
 	case kind == hetzner.Throttled:
-		return "the change is tried again when the project's quota allows; find what else spends it"
+		return "the daemon tries again when the project's quota allows; find what else uses the quota"
 	case kind == hetzner.Unauthorized, code == "forbidden", code == "token_readonly":
 		return "use a token that may read and write"
 	}
@@ -106,11 +106,11 @@ func remedyFor(err error, in Input) string {
 	case "resource_limit_exceeded":
 		return "use a larger " + annotation.Type.Name() + ", or ask Hetzner to raise the project's limit"
 	case "protected":
-		return "set " + annotation.Protect.Name() + " to false, or lift the protection at Hetzner"
+		return "set " + annotation.Protect.Name() + " to false, or turn the protection off at Hetzner"
 	case "uniqueness_error":
 		return "choose a name that is free; to share another Service's balancer, recreate this Service with that name"
 	case "ip_not_available", "no_subnet_available":
 		return "choose a free " + annotation.PrivateIPv4.Name() + " or another subnet"
 	}
-	return cmp.Or(projectRemedy(err), "correct the setting or the Node that Hetzner names; the change is tried again by itself")
+	return cmp.Or(projectRemedy(err), "correct the setting or the Node that Hetzner names; the daemon tries the change again")
 }

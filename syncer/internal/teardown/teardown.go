@@ -79,7 +79,7 @@ func (r *run) run(ctx context.Context, readCluster func() (clusterView, error)) 
 	}
 	if clusterErr != nil && r.Delete && view.lacksFacts(r.Cluster) {
 		return fmt.Errorf("nothing was deleted, because the cluster answers but could not be read in full: %w; "+
-			"correct that and run the command again, or set KUBECONFIG=/dev/null to go on without the cluster", clusterErr)
+			"correct that and run the command again, or set KUBECONFIG=/dev/null to continue without the cluster", clusterErr)
 	}
 	const unseen = "So it is not known whether the daemon still runs, or whether a Service is paused."
 	if clusterErr != nil {
@@ -149,7 +149,7 @@ func (r *run) stillPending(pending, latest []item) (still []item) {
 		case i < 0:
 			r.printf("deleted %s\n", was)
 		case !latest[i].isDeleted():
-			r.printf("kept %s after all: %s\n", was, latest[i].keptBecause)
+			r.printf("kept %s: %s\n", was, latest[i].keptBecause)
 		default:
 			still = append(still, latest[i])
 		}
