@@ -46,6 +46,29 @@ func TestRollingUpdateDrainsANodeAndPutsItBack(t *testing.T) {
 	}
 }
 
+func TestGapBetweenOldAndNewNodeIsExplainedAndEndsWithoutAnAudit(t *testing.T) {
+	simulateWith(t, slow, func(w *World) {
+		ids := w.AddNodes("node", 3)
+		c, d := startChecks(w, 0), w.Start(noAudits)
+		c.breaksServers(ids[1:]...)
+		w.SetPods("web", "node-1")
+		w.AddService("web", Local)
+		w.AwaitReady("web")
+		before := len(w.Cloud.Requests())
+
+		w.SetPods("web", "node-1:draining", "node-2")
+		w.Wait(3 * time.Second)
+		c.breaksServers(ids...)
+		w.Wait(3 * time.Second)
+		w.Expect(len(d.Lines("NoHealthyTarget", "minReadySeconds: 10")) == 1, "log: %v", d.Lines())
+		c.breaksServers(ids[0], ids[2])
+		w.Wait(2 * time.Second)
+		w.Expect(len(d.Lines("problem ended", "NoHealthyTarget")) == 1, "log: %v", d.Lines())
+		w.Wait(time.Minute)
+		w.Expect(countReads(w, before) <= 10, "requests: %v", w.Cloud.Requests()[before:])
+	})
+}
+
 func TestCordonFollowsTheDrainPolicy(t *testing.T) {
 	simulate(t, func(w *World) {
 		ids := w.AddNodes("node", 4)

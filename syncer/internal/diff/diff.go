@@ -24,6 +24,8 @@ type Plan struct {
 	// Waiting would take a working target out. They wait until one of the Awaited targets passes its health check.
 	Waiting []Step
 	Awaited []hetzner.Target
+	// LosesRequests means that requests fail until one of the Awaited targets is healthy.
+	LosesRequests bool
 	// NewTargets are the replacements that have not been healthy yet.
 	NewTargets sets.Set[hetzner.Target]
 }
@@ -80,6 +82,7 @@ func Build(live hetzner.Balancer, wanted *model.Wanted, history History) Plan {
 	case model.None:
 	}
 	p.cleanUpRelated(wanted.Related)
+	p.LosesRequests = p.losesRequests()
 	p.Awaited = p.awaitedTargets()
 	return p.Plan
 }

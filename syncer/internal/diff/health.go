@@ -111,9 +111,12 @@ func (p *planner) mayTakeOut(old hetzner.Target) bool {
 
 // hasOtherHealthyTarget reports whether another live target is healthy on a port, and has a pod if it needs one.
 func (p *planner) hasOtherHealthyTarget(target hetzner.Target, port model.ServingPort) bool {
-	return slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool {
-		return t != target && p.health(t, port) == hetzner.Healthy && !port.IsIdleOn(t)
-	})
+	return slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool { return t != target && p.works(t, port) })
+}
+
+// works is also true for a Node whose pods are terminating and still serve.
+func (p *planner) works(target hetzner.Target, port model.ServingPort) bool {
+	return p.health(target, port) == hetzner.Healthy && !port.IsIdleOn(target)
 }
 
 // hasOtherCandidate reports whether another live target could become healthy on a port. If not, waiting is of no use.
@@ -144,9 +147,17 @@ func (p *planner) findNewTargets(earlier sets.Set[hetzner.Target]) sets.Set[hetz
 	return found
 }
 
-// awaitedTargets returns the live targets whose health the waiting steps depend on.
+// losesRequests reports whether a rollout has left a port without a healthy target that has a pod.
+// That ends as soon as the new pod's Node passes its check.
+func (p *planner) losesRequests() bool {
+	return slices.ContainsFunc(p.checkedPorts(), func(port model.ServingPort) bool {
+		return port.InRollout && !slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool { return p.works(t, port) })
+	})
+}
+
+// awaitedTargets returns the live targets whose health the waiting steps, or the clients, depend on.
 func (p *planner) awaitedTargets() []hetzner.Target {
-	if len(p.Waiting) == 0 {
+	if len(p.Waiting) == 0 && !p.LosesRequests {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(p.have.Targets), func(t hetzner.Target) bool { return !p.isWanted(t.Machine()) || !p.isAwaited(t) })

@@ -56,6 +56,8 @@ type ServingPort struct {
 	// ready holds the wanted machines with a ready pod, and idle those without a serving pod.
 	// Both are nil if every target can serve the port.
 	ready, idle sets.Set[hetzner.Target]
+	// InRollout means that under policy Local one Node has only terminating pods, and another has a ready one.
+	InRollout bool
 }
 
 // CanBeServedBy is false under policy Local for a Node without a ready pod, whatever its last health check said.
@@ -72,6 +74,7 @@ func findServingPorts(s *spec.Spec, live *observe.State, w *Wanted) (ports []Ser
 		// If no endpoint names a Node, Kubernetes does not tell us where the Service runs.
 		if pods := live.Pods[service.Key]; observe.IsLocal(service.Service) && len(pods) > 0 {
 			port = localPort(pods, w)
+			port.InRollout = podsToDrain(service, live).InRollout()
 		}
 		for _, listener := range w.Listeners[service.Key] {
 			port.Port = listener.Port

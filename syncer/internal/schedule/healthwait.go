@@ -20,14 +20,17 @@ type HealthWait struct {
 
 // healthWait starts again whenever the plan waits for something else.
 func (in Input) healthWait() HealthWait {
-	if len(in.Plan.Waiting) == 0 {
+	if len(in.Plan.Waiting)+len(in.Plan.Awaited) == 0 {
 		return HealthWait{}
 	}
-	wait := HealthWait{since: in.Live.Now, subject: fmt.Sprint(len(in.Plan.Waiting), in.Plan.Waiting[0].Key, in.Plan.Awaited)}
+	wait := HealthWait{since: in.Live.Now, subject: fmt.Sprint(in.Plan.Awaited)}
+	for _, step := range in.Plan.Waiting {
+		wait.subject += fmt.Sprint(step.Key)
+	}
 	if wait.subject == in.HealthWait.subject {
 		wait.since = in.HealthWait.since
 	}
-	wait.Overdue = !in.Live.Now.Before(in.healthDeadline(wait))
+	wait.Overdue = len(in.Plan.Waiting) > 0 && !in.Live.Now.Before(in.healthDeadline(wait))
 	return wait
 }
 
@@ -39,8 +42,9 @@ func (in Input) healthDeadline(wait HealthWait) time.Time {
 	return wait.since.Add(time.Duration(longest)*time.Second + timing.HealthWaitMargin)
 }
 
-// withHealthPoll reads the balancer twice in each check interval, and less often
-// the longer it waits. When the pause reaches the resync interval, the audits are enough.
+// withHealthPoll reads the balancer twice in each check interval, and less often the longer it waits.
+// When the pause reaches the resync interval, the audits are enough. While requests fail and a
+// quick check is about to pass, it reads twice as often.
 func (in Input) withHealthPoll(work Work) Work {
 	wait, now := work.HealthWait, in.Live.Now
 	if len(in.Plan.Waiting) > 0 && !wait.Overdue {
@@ -52,6 +56,9 @@ func (in Input) withHealthPoll(work Work) Work {
 	quickest := slices.MinFunc(in.Live.Balancer.Listeners, func(a, b hetzner.Listener) int { return a.Check.Interval - b.Check.Interval })
 	waited := now.Sub(wait.since)
 	pause := max(time.Duration(quickest.Check.Interval)*time.Second/2, timing.MinHealthPoll, waited/3)
+	if passesIn := time.Duration(quickest.Check.Interval*quickest.Check.Retries) * time.Second; in.Plan.LosesRequests && waited < passesIn && passesIn <= timing.SlowCheck {
+		pause = timing.UrgentHealthPoll
+	}
 	if waited/3 >= in.Live.Config.ResyncInterval {
 		return work
 	}

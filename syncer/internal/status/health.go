@@ -10,6 +10,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
@@ -102,6 +103,8 @@ func (o outcome) endpointsRemedy() string {
 	isNodePort := slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return int(p.NodePort) == o.listener.Check.Port })
 	asksKubeProxy := o.listener.Check.Port == int(service.Spec.HealthCheckNodePort)
 	switch {
+	case asksKubeProxy && pods.InRollout():
+		return fmt.Sprintf("the old pod's Node failed its check before the new pod's Node passed it: set minReadySeconds: %.0f in the Deployment", timing.SlowCheck.Seconds())
 	case !isNodePort && !asksKubeProxy, anyServing(pods):
 		return ""
 	case len(pods) > 0:

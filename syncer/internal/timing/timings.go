@@ -37,8 +37,10 @@ const (
 	// SecretRetention is how long a Secret stays in memory after its last read. It outlasts any reconcile that uses it.
 	SecretRetention = ReconcileTimeout
 
-	// MinHealthPoll is the least time between two reads for a target's health. It is half of the shortest check interval.
+	// MinHealthPoll is the shortest usual time between two reads for a target's health. It is half of the shortest check interval.
 	MinHealthPoll = 1500 * time.Millisecond
+	// UrgentHealthPoll replaces it for a few seconds while requests fail. A shorter one would cost over 10 reads for a moved pod.
+	UrgentHealthPoll = 750 * time.Millisecond
 	// HealthWaitMargin is added to the time that a new target needs for its checks, before the wait is reported.
 	// It covers a pod that starts slowly and an action that takes long.
 	HealthWaitMargin = 30 * time.Second

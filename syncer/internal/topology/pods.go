@@ -24,6 +24,15 @@ type Presence struct {
 // Ready reports whether a pod on the Node serves and is not terminating.
 func (p Presence) Ready() bool { return p.Serving && !p.Stopping }
 
+// InRollout reports whether one Node has only terminating pods, and another has a ready one.
+func (pods Pods) InRollout() bool {
+	var terminating, ready bool
+	for _, presence := range pods {
+		terminating, ready = terminating || presence.Terminating, ready || presence.Ready()
+	}
+	return terminating && ready
+}
+
 // NewPods skips slices that are nil.
 func NewPods(all ...*discoveryv1.EndpointSlice) Pods {
 	pods := Pods{}
