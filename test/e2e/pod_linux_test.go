@@ -21,15 +21,15 @@ import (
 	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
 )
 
-// enterContainer makes the folder $1 the read-only root, and starts the daemon in it.
+// enterContainer makes the folder $1 the read-only root, and starts the daemon, or the subcommand $2, in it.
 // The system's libraries are there only because a binary with the race detector needs them.
 const enterContainer = `
 mount --bind "$1" "$1"
 for dir in /usr /lib /lib64 /proc; do
-	if [ -d $dir ]; then mkdir "$1$dir" && mount --rbind $dir "$1$dir"; fi
+	if [ -d $dir ]; then mkdir -p "$1$dir" && mount --rbind $dir "$1$dir"; fi
 done
 mount -o remount,bind,ro "$1"
-exec unshare --root="$1" /hcloud-lb-sync
+exec unshare --root="$1" /hcloud-lb-sync ${2-}
 `
 
 // The test is not parallel, because this daemon sees the Services of every World.
@@ -80,6 +80,10 @@ func TestDaemonStartsAsInAPod(t *testing.T) {
 	w.AwaitReady("web")
 	_, err = w.CoordinationV1().Leases(namespace).Get(context.Background(), "hcloud-lb-sync", metav1.GetOptions{})
 	w.Expect(err == nil && len(w.Records()) == 1, "the Lease and the records are not in the pod's namespace: %v", err)
+	plan := exec.Command(unshare, "--map-root-user", "--mount", "sh", "-euc", enterContainer, "sh", root, "plan")
+	plan.Env = env
+	text, err := plan.CombinedOutput()
+	w.Expect(err == nil && strings.HasPrefix(string(text), "Cluster ") && strings.Contains(string(text), w.Key("web")), "plan in the Pod: %v\n%s", err, text)
 	var starting Line
 	w.Must(json.NewDecoder(strings.NewReader(daemon.Output(0))).Decode(&starting))
 	for _, probe := range []*corev1.Probe{container.LivenessProbe, container.ReadinessProbe} {
