@@ -96,6 +96,9 @@ func (s scenario) play(r *runner, p point, want string) result {
 	r.Cloud.Edit(func(state *cloud.State) { state.AddNetwork("one"); state.AddNetwork("two") })
 	r.AddNodes("old", 2)
 	intact := terraform(r.World)
+	if s.prepare != nil {
+		s.prepare(r.World)
+	}
 	if s.given != nil {
 		r.AddService("web", s.given...)
 		r.settle(func() string {

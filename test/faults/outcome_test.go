@@ -41,6 +41,7 @@ func outcome(w *World, services ...string) string {
 		for _, b := range s.Balancers {
 			network := slices.IndexFunc(s.Networks, func(n *cloud.Network) bool { return n.ID == b.Network })
 			add("balancer %s: %s, %s, network %d, %d targets, labels %v", b.Name, b.Type, b.Algorithm, network, len(b.Targets), slices.Sorted(maps.Keys(b.Labels)))
+			add("balancer %s: public %v, protected %v, team %q", b.Name, b.Public, b.Protected, b.Labels["team"])
 			for name, addresses := range published {
 				add("balancer %s: published on %s: %v", b.Name, name, slices.Equal(addresses, slices.DeleteFunc([]string{b.IPv4, b.IPv6, b.PrivateIP}, func(ip string) bool { return ip == "" })))
 			}

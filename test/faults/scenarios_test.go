@@ -1,9 +1,13 @@
 package faults
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	rbac "k8s.io/client-go/applyconfigurations/rbac/v1"
 
 	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
 	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
@@ -12,6 +16,8 @@ import (
 // scenario happens in a world with two networks, the Nodes old-1 and old-2, and Terraform's balancer.
 type scenario struct {
 	name string
+	// prepare adds to that world, and to the daemon's settings, before anything else happens.
+	prepare func(*World)
 	// given are the edits of a Service "web" that is ready before the faults begin. With nil there is none.
 	given []func(*corev1.Service)
 	// act is done while no daemon runs if the scenario is cold.
@@ -36,6 +42,8 @@ func edit(edits ...func(*corev1.Service)) func(*World) {
 const (
 	webIsReady = "service web: [service.kubernetes.io/load-balancer-cleanup], Serving, AsExpected"
 	dbIsReady  = "service db: [service.kubernetes.io/load-balancer-cleanup], Serving, AsExpected"
+
+	webIsRefused = "service web: [], PolicyRefused, PolicyRefused"
 )
 
 var scenarios = []scenario{
@@ -109,6 +117,80 @@ var scenarios = []scenario{
 		name: "delete", given: web(Set("target-mode=label")), act: func(w *World) { w.DeleteService("web") },
 		lacks: []string{"web", "front", ": 1 labels"},
 	},
+	{
+		name: "tenant-creates", prepare: allowOneBalancer,
+		act: func(w *World) {
+			w.AddService("db", front, Ports(5432))
+			w.AddService("web", Set("name=second"))
+		},
+		has: []string{dbIsReady, webIsRefused, "front: tcp 5432 to db:5432"}, lacks: []string{"second"},
+	},
+	{
+		name: "tenant-adopts",
+		prepare: func(w *World) {
+			allowOneBalancer(w)
+			addSpareBalancer(w)
+		},
+		act: func(w *World) {
+			w.AddService("db", front, Ports(5432))
+			w.AddService("web", Set("name=second"))
+		},
+		has: []string{dbIsReady, webIsRefused, "front: tcp 5432 to db:5432", "hcloud-lb-sync/tenant"}, lacks: []string{"second"},
+	},
+	{
+		name: "hand-back-settings", prepare: addSpareBalancer,
+		given: web(Set("type=lb21", "algorithm-type=least_connections", "disable-public-network=true", "protect=false", "labels=team=web")),
+		act:   func(w *World) { w.DeleteService("web") },
+		has: []string{
+			"front: lb11, round_robin, network 0, 0 targets, labels [hcloud-lb-sync/tenant team]", `front: public true, protected true, team "platform"`,
+		},
+		lacks: []string{"web", "tcp 80"},
+	},
+	{
+		name: "renew-secret", given: web(Set("protocol=https", "tls-secrets=tls")), fewest: 2,
+		prepare: func(w *World) {
+			allowSecrets(w)
+			issue(w, "a.example")
+		},
+		// The second domain tells the two certificates apart in the outcome.
+		act: func(w *World) { issue(w, "a.example", "b.example") },
+		has: []string{webIsReady, "front: port 80 has [a.example b.example]"}, lacks: []string{"[a.example]"},
+	},
+}
+
+// allowOneBalancer makes shop a tenant. Of its Services, db gets the balancer: it is no younger than web, and sorts first.
+func allowOneBalancer(w *World) {
+	w.Env = append(w.Env, "LBSYNC_TRUSTED_NAMESPACES="+w.Name("other"), "LBSYNC_TENANT_MAX_BALANCERS=1")
+}
+
+// addSpareBalancer makes "front" for shop to adopt. It has no listener, so a Service may change its settings.
+func addSpareBalancer(w *World) {
+	w.Cloud.Edit(func(s *cloud.State) {
+		b := s.AddBalancer("front")
+		b.Created, b.Protected, b.Network, b.PrivateIP = time.Now().Add(-time.Hour), true, s.Networks[0].ID, "10.0.0.200"
+		b.Labels["hcloud-lb-sync/tenant"], b.Labels["team"] = w.Name("shop"), "platform"
+	})
+}
+
+func issue(w *World, domains ...string) {
+	certificate, key := cloud.NewKeyPair(time.Now().AddDate(0, 0, 90), domains...)
+	w.SetTLSSecret("tls", certificate, key)
+}
+
+// allowSecrets grants what the chart value tlsSecrets.namespaces does. The next World with the same namespace finds it in place.
+func allowSecrets(w *World) {
+	if *simulate {
+		return // there is no RBAC
+	}
+	const name = "tls-secrets"
+	namespace, options := w.Name("shop"), metav1.ApplyOptions{FieldManager: "test"}
+	_, err := w.RbacV1().Roles(namespace).Apply(context.Background(), rbac.Role(name, namespace).
+		WithRules(rbac.PolicyRule().WithAPIGroups("").WithResources("secrets").WithVerbs("get")), options)
+	w.Must(err)
+	_, err = w.RbacV1().RoleBindings(namespace).Apply(context.Background(), rbac.RoleBinding(name, namespace).
+		WithRoleRef(rbac.RoleRef().WithKind("Role").WithName(name)).
+		WithSubjects(rbac.Subject().WithKind("ServiceAccount").WithNamespace("kube-system").WithName("hcloud-lb-sync")), options)
+	w.Must(err)
 }
 
 func (s scenario) accepts(outcome string) bool {
