@@ -52,6 +52,7 @@ func TestSettingsThatWouldHarmForeignListenersAreRefused(t *testing.T) {
 				w.AddService("web", Set("name=api", fmt.Sprint("disable-public-network=", public), "protect=false", "labels=env=dev,team=a", "type=lb11", "algorithm-type=least_connections"))
 				w.AwaitProblem("web", "PolicyRefused", "foreign-listeners", "disable-public-network", "protect", "env=dev", "lb11", "least_connections")
 				w.AwaitCondition("web", "Ready", yes)
+				expectInPlan(w, nil, "No changes", `PolicyRefused: hcloud-lb-sync/protect: "false" is refused (rule foreign-listeners`, `"env=dev" is refused`, `"lb11" is refused`)
 				w.EditService("web", Set("name=mine"))
 				w.AwaitProblem("web", `"mine"`)
 				d.Settled()
@@ -65,8 +66,16 @@ func TestSettingsThatWouldHarmForeignListenersAreRefused(t *testing.T) {
 
 func TestHandBackRestoresWhatWasChanged(t *testing.T) {
 	for name, before := range map[string]func(*World, *Daemon){
-		"at once":         func(*World, *Daemon) {},
-		"after a restart": func(w *World, d *Daemon) { d.Kill(); w.Start() },
+		"at once": func(w *World, _ *Daemon) {
+			expectInPlan(w, nil, "If the Service is deleted, the balancer is handed back")
+		},
+		"after a restart": func(w *World, d *Daemon) {
+			d.Kill()
+			w.DeleteService("web")
+			expectInPlan(w, nil, "remove listener tcp 80", "public interface from [false] to [true]", "protection from [false] to [true]",
+				"algorithm from [least_connections] to [round_robin]", "type from [lb31] to [lb21]", `rename from ["mine"] to ["api"]`, "old.example]", "to [env=prod]")
+			w.Start()
+		},
 		"during an outage": func(w *World, _ *Daemon) {
 			ends := time.Now().Add(2 * time.Minute)
 			w.Cloud.SetFault(func(r cloud.Request) cloud.Fault {
@@ -126,6 +135,7 @@ func TestGuestSetsNothingForTheWholeBalancer(t *testing.T) {
 		w.AddService("other/guest", Ports(81), Set("name=front", "disable-public-network=true", "type=lb31", "on-delete=retain", "paused=true"))
 		w.AwaitProblem("other/guest", "SettingConflict", "disable-public-network", "lb31", "belongs to namespace shop", "rule guest")
 		w.AwaitPorts("front", 80, 81)
+		expectInPlan(w, []string{"HCLOUD_NETWORK=net"}, `PolicyRefused: hcloud-lb-sync/paused: "true" is refused (rule guest`, "SettingConflict: ", "belongs to namespace shop")
 		w.AwaitTargets("front", append(ids, w.AddNode("late"))...)
 		w.Remove("other/guest")
 		d.Settled()
@@ -143,6 +153,7 @@ func TestGuestDoesNotChooseTheAddress(t *testing.T) {
 		w.AddService("web", Set("name=front", "share-with=other"))
 		w.Wait(time.Second)
 		w.AddService("other/guest", Ports(81), Set("name=front"), at("192.0.2.1"))
+		expectInPlan(w, nil, `PolicyRefused: spec.loadBalancerIP: "192.0.2.1" is refused (rule guest`)
 		w.Start().Await("PolicyRefused", "rule guest", "192.0.2.1")
 		w.Expect(w.AwaitPorts("front", 80, 81).IPv4 != "192.0.2.1", "the guest chose the address")
 	})

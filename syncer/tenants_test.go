@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +30,19 @@ type tenantCase struct {
 	// label, if set, allows it by labelling a resource.
 	label func(s *cloud.State, namespace string)
 }
+
+// expectInPlan runs plan, and expects each of the texts in what it prints.
+func expectInPlan(w *World, env []string, texts ...string) {
+	w.Helper()
+	plan, err := w.Run(env, "plan")
+	w.Must(err)
+	for _, text := range texts {
+		w.Expect(strings.Contains(plan, text), "plan lacks %q:\n%s", text, plan)
+	}
+}
+
+// asTenant is how the operator runs plan to see what the limits would report.
+var asTenant = []string{shopIsTenant}
 
 func addOperatorsResources(w *World) {
 	addNetwork(w, "default")
@@ -89,8 +103,7 @@ func TestTenantIsRefusedUntilTheOperatorAllowsIt(t *testing.T) {
 				})
 				w.Env = append(append(w.Env, c.env...), shopIsTenant)
 				w.AddService("web", c.asks)
-				plan, err := w.Run(nil, "plan")
-				w.Expect(err == nil && ContainsAll(plan, "PolicyRefused", "rule "+c.rule), "error %v, plan:\n%s", err, plan)
+				expectInPlan(w, nil, "PolicyRefused: ", "is refused (rule "+c.rule, "ask the operator")
 				d := w.Start()
 				w.AwaitProblem("web", "PolicyRefused", "rule "+c.rule, "ask the operator")
 				w.Remove("web")
@@ -132,6 +145,7 @@ func TestTurningTheLimitsOnCutsNothing(t *testing.T) {
 				w.AwaitBalancer("web", "to get it", c.has)
 				w.AwaitReady("web")
 				before := len(w.Cloud.Requests())
+				expectInPlan(w, asTenant, "No changes", "PolicyExceeded: ", "breaks the limits (rule "+c.rule, "ask the operator")
 				for range 2 { // the second daemon finds the records of the first
 					d.Stop()
 					d = w.Start(shopIsTenant)
@@ -210,6 +224,29 @@ func TestTenantMayUseItsOwnAndTheDefaults(t *testing.T) {
 	})
 }
 
+func TestTenantGetsARemedyThatWorksForAnothersUpload(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNode("node")
+		pair := issueInto(w, "other/tls", "a.example")
+		w.Start(shopIsTenant)
+		w.AddService("other/web", Ports(443), fromSecret)
+		awaitPairs(w, "other/web", pair)
+		w.AddService("web", Ports(443), Set("protocol=https", "http-certificates="+certificates(w)[0].Name))
+		refusal := Condition(w.AwaitProblem("web", "PolicyRefused", "rule certificates"), "Degraded").Message
+		w.Expect(ContainsAll(refusal, "Secret of another namespace", "Secret in namespace shop", "tls-secrets") && !strings.Contains(refusal, "add-label"), "refusal: %s", refusal)
+
+		// The label does not help, so the refusal must not ask for it.
+		w.Cloud.Edit(func(s *cloud.State) { s.Certificates[0].Labels[tenantLabel] = "shop" })
+		w.EditService("web", Ports(443, 444))
+		w.AwaitProblem("web", "CertificateMissing", "Secret in namespace shop")
+
+		w.SetTLSSecret("tls", pair.certificate, pair.key)
+		w.EditService("web", fromSecret, Set("http-certificates-"))
+		awaitPairs(w, "web", pair)
+		w.AwaitCondition("web", "Degraded", no)
+	})
+}
+
 func TestTenantAdoptsOnlyWhatIsLabelledForIt(t *testing.T) {
 	simulate(t, func(w *World) {
 		w.AddNode("node")
@@ -223,6 +260,8 @@ func TestTenantAdoptsOnlyWhatIsLabelledForIt(t *testing.T) {
 		for _, service := range []string{"a-first", "forged", "web"} {
 			w.AwaitCondition(service, "Ready", no, "PolicyRefused", "rule adoption", "add-label", tenantLabel+"=shop")
 		}
+		expectInPlan(w, asTenant, `PolicyRefused: the adoption of balancer "spare" is refused (rule adoption`,
+			fmt.Sprintf("hcloud load-balancer add-label --overwrite %d %s=shop", made.ID, tenantLabel))
 		w.Expect(len(w.Writes(0)) == 0, "writes: %v", w.Writes(0))
 		w.Remove("forged")
 		w.AddService("other/web", Set("name=for-trusted"))
@@ -251,6 +290,8 @@ func TestTenantKeepsTheBalancersThatServedIt(t *testing.T) {
 		w.Start(shopIsTenant, "LBSYNC_TENANT_MAX_BALANCERS=1")
 		w.AwaitProblem("adopted", "PolicyExceeded", "rule adoption")
 		w.AwaitProblem("from-hccm", "PolicyExceeded", "rule balancer-count")
+		expectInPlan(w, []string{shopIsTenant, "LBSYNC_TENANT_MAX_BALANCERS=1"},
+			`PolicyExceeded: the adoption of balancer "spare" is kept`, "PolicyExceeded: this balancer for namespace shop, which may have 1, is kept")
 		ids = append(ids, w.AddNode("late"))
 		w.AwaitTargets("adopted", ids...)
 		w.AwaitTargets("from-hccm", ids...)
@@ -284,6 +325,8 @@ func TestTenantGetsNoMoreBalancersThanTheLimit(t *testing.T) {
 				w.AwaitCondition(name, "Ready", no, "PolicyRefused", "rule balancer-count", "LBSYNC_TENANT_MAX_BALANCERS")
 			}
 		}
+		expectInPlan(w, []string{shopIsTenant, "LBSYNC_TENANT_MAX_BALANCERS=2"}, fmt.Sprintf("shop/web-%d: no balancer\n  No changes", refused[0]),
+			"PolicyRefused: one more balancer for namespace shop, which may have 2, is refused (rule balancer-count", `Retained balancer`)
 
 		// Sharing, joining as a guest and getting the retained one back need no new balancer.
 		w.AddService("shares", Ports(81), Set(fmt.Sprint("name=lb-", served[0])))
@@ -309,6 +352,7 @@ func TestTenantCannotPauseButKeepsAnEarlierPause(t *testing.T) {
 		d.Stop()
 		d = w.Start(shopIsTenant)
 		w.AwaitProblem("web", "PolicyExceeded", "rule pause")
+		expectInPlan(w, asTenant, `PolicyExceeded: hcloud-lb-sync/paused: "true" is kept`, "Changes, once it is no longer paused")
 		d.Resyncs(2)
 		w.AwaitPorts("web", 80)
 
@@ -318,6 +362,7 @@ func TestTenantCannotPauseButKeepsAnEarlierPause(t *testing.T) {
 		w.AddService("forged", byHCCM, Ports(82), Set("name=front", "paused=true"))
 		w.AwaitProblem("web", "PolicyRefused", "rule pause")
 		w.AwaitProblem("forged", "PolicyRefused", "rule pause")
+		expectInPlan(w, asTenant, `PolicyRefused: hcloud-lb-sync/paused: "true" is refused (rule pause`)
 		w.AwaitTargets("web", append(ids, w.AddNode("late"))...)
 		w.Remove("forged")
 		w.EditService("web", Set("paused=maybe"))

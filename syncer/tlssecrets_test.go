@@ -193,6 +193,35 @@ func TestUnissuedSecretIsWaitedForAndStopsNothingElse(t *testing.T) {
 	})
 }
 
+// Two Secrets have the same domains when one is for RSA and one for ECDSA, or when their issuers differ.
+func TestBrokenSecretKeepsItsCertificateBesideAnotherForTheSameDomains(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNode("node")
+		long := strings.Repeat("long.", 20) + "name" // it does not fit into a label
+		kept := issueInto(w, "broken", "a.example")
+		d := w.Start()
+		w.AddService("web", Ports(443), fromSecret, Set("tls-secrets=broken"))
+		awaitPairs(w, "web", kept)
+		w.SetTLSSecret("broken", kept.certificate, nil)
+		w.AwaitProblem("web", "SecretInvalid")
+		w.Cloud.Observe(func(s *cloud.State) {
+			w.Expect(s.Certificates[0].PEM == string(kept.certificate) && slices.Contains(s.Balancers[0].Service(443).HTTP.Certificates, s.Certificates[0].ID), "the broken Secret lost its certificate")
+		})
+
+		other := issueInto(w, long, "a.example")
+		w.EditService("web", Set("tls-secrets=broken,"+long))
+		awaitPairs(w, "web", kept, other)
+		d.Kill()
+		other = issueInto(w, long, "a.example")
+		w.Start()
+		awaitPairs(w, "web", kept, other)
+		awaitCertificateCount(w, 2)
+
+		w.Cloud.Observe(func(*cloud.State) {})
+		awaitPairs(w, "web", issueInto(w, "broken", "a.example"), other)
+	})
+}
+
 func TestUploadSurvivesALostReplyAndACrash(t *testing.T) {
 	simulateWith(t, cloud.Options{DuplicateUploads: true}, func(w *World) {
 		w.AddNode("node")
@@ -339,6 +368,7 @@ func TestExpiryIsReportedForEverySource(t *testing.T) {
 		w.AwaitProblem("secret", "CertificateExpiring", "short.example", "in its Secret")
 		w.Wait(10 * time.Minute)
 		w.AwaitProblem("secret", "CertificateExpired")
+		expectInPlan(w, nil, "CertificateExpired: ", "for short.example expired at ", "in its Secret")
 		w.Expect(servesPairs(w, "secret", short), "the expired certificate was taken away")
 
 		setDaysLeft := func(days int) {
@@ -354,6 +384,7 @@ func TestExpiryIsReportedForEverySource(t *testing.T) {
 		w.Start()
 		w.AwaitProblem("by-hand", "CertificateExpiring", "upload a new")
 		w.AwaitProblem("managed", "CertificateExpiring", "Hetzner has not renewed")
+		expectInPlan(w, nil, `CertificateExpiring: certificate "by-hand" for by-hand.example expires at `, "upload a new", "Hetzner has not renewed")
 		setDaysLeft(29)
 		w.AwaitCondition("managed", "Degraded", no)
 	})

@@ -6,9 +6,11 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/tlssecret"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
@@ -31,7 +33,7 @@ func expiryProblem(c hetzner.Certificate, now time.Time) (p problem.Problem, fou
 	if c.NotValidAfter.IsZero() || c.NotValidAfter.Sub(now) > timing.ExpiryWarning(c.NotValidAfter.Sub(c.NotValidBefore)) {
 		return p, false
 	}
-	p = problem.Problem{Reason: problem.CertificateExpiring, Subject: c.Name, Remedy: "upload a new certificate, and name it in the Service"}
+	p = problem.Problem{Reason: problem.CertificateExpiring, Subject: c.Name, Remedy: "upload a new certificate to Hetzner, and name it in " + annotation.HTTPCertificates.Name() + " in place of this one"}
 	verb := "expires"
 	if !now.Before(c.NotValidAfter) {
 		p.Reason, verb = problem.CertificateExpired, "expired"
@@ -41,7 +43,7 @@ func expiryProblem(c hetzner.Certificate, now time.Time) (p problem.Problem, fou
 	case c.Managed:
 		p.Remedy = "Hetzner has not renewed it; check that each domain is on Hetzner DNS and that its CAA records allow Let's Encrypt"
 	case tlssecret.IsUpload(c):
-		p.Remedy = "renew the certificate in its Secret; if cert-manager should have done that, look at the Events of its Certificate"
+		p.Remedy = fmt.Sprintf("renew the certificate in its Secret; to see why cert-manager has not done that, run: kubectl -n %s describe certificates", c.Labels[ownership.LabelNamespace])
 	}
 	return p, true
 }

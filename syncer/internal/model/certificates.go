@@ -12,7 +12,6 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/tlssecret"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
@@ -60,10 +59,10 @@ func existingCertificates(service *spec.Service, references []string, catalog *o
 		switch c, found := catalog.Certificate(reference); {
 		case !found:
 			p.Message = fmt.Sprintf("%s: the project has no certificate %s", annotation.HTTPCertificates.Name(), config.Quote(reference))
-			p.Remedy = "upload it, or use a name or ID from: hcloud certificate list"
-		case tlssecret.IsUpload(c) && c.Labels[ownership.LabelNamespace] != service.Namespace():
+			p.Remedy = "upload it to Hetzner, or use a name or ID that this command prints: hcloud certificate list"
+		case spec.IsOthersUpload(c, service.Namespace()):
 			p.Message = fmt.Sprintf("%s: certificate %s comes from a Secret of another namespace", annotation.HTTPCertificates.Name(), config.Quote(reference))
-			p.Remedy = "put the certificate and its key into a Secret of this namespace, and name it in " + annotation.TLSSecrets.Name()
+			p.Remedy = spec.OthersUploadRemedy(service.Namespace())
 		default:
 			choice.use(c, catalog)
 			continue
@@ -93,7 +92,7 @@ func (choice *certificateChoice) use(c hetzner.Certificate, catalog *observe.Cat
 func pendingNotice(c hetzner.Certificate) problem.Problem {
 	return problem.Problem{
 		Reason: problem.CertificatePending, Subject: c.Name, Notice: true,
-		Message: "a certificate for " + problem.List(c.Domains) + " is being issued", Remedy: "wait; the listener gets it when it is ready",
+		Message: "a certificate for " + problem.List(c.Domains) + " is being issued", Remedy: "wait; the daemon puts it on the listener when Hetzner has issued it",
 	}
 }
 

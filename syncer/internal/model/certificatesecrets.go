@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
@@ -19,16 +21,16 @@ import (
 
 // withSecrets adds the certificates of TLS Secrets to those from other sources.
 func (choice certificateChoice) withSecrets(service *spec.Service, names []string, current hetzner.Listener, live *observe.State) certificateChoice {
-	othersUsable := choice.usable
+	othersUsable, secretOf := choice.usable, map[int64]string{}
 	for _, name := range names {
 		secret := live.Secrets.Get(service.Namespace(), name)
 		if p, found := secretProblem(service, name, secret, live); found {
 			choice.usable, choice.problems = false, append(choice.problems, p)
 			continue
 		}
-		upload := newUpload(service.Namespace(), secret.Pair, live)
+		upload := newUpload(service.Namespace(), name, secret.Pair, live)
 		if c, found := findUpload(service.Namespace(), secret.Pair, upload.Name, current, live); found {
-			choice.ids = append(choice.ids, c.ID)
+			choice.ids, secretOf[c.ID] = append(choice.ids, c.ID), tlssecret.LabelValue(name)
 			continue
 		}
 		choice.usable, choice.changes = false, append(choice.changes, upload)
@@ -36,17 +38,32 @@ func (choice certificateChoice) withSecrets(service *spec.Service, names []strin
 	// One bad Secret must not stop the renewal of the others. But a listener that
 	// serves with another protocol changes to HTTPS only when it has every certificate.
 	if othersUsable && !choice.usable && len(choice.ids) > 0 && (current.Port == 0 || current.Protocol == "https") {
-		choice.ids, choice.usable = slices.Concat(choice.ids, notReplaced(current.HTTP.Certificates, choice.ids, live.Catalog)), true
+		var ready []readyCertificate
+		for _, c := range certificatesByID(choice.ids, live.Catalog) {
+			ready = append(ready, readyCertificate{c, secretOf[c.ID]})
+		}
+		ids := current.HTTP.Certificates
+		choice.ids, choice.usable = slices.Concat(choice.ids, notReplaced(ids, certificatesByID(ids, live.Catalog), ready)), true
 	}
 	return choice
 }
 
-// notReplaced returns the live certificates for whose domains no new one is ready.
-func notReplaced(current, ready []int64, catalog *observe.Catalog) []int64 {
-	added := slices.DeleteFunc(certificatesByID(ready, catalog), func(c hetzner.Certificate) bool { return slices.Contains(current, c.ID) })
+// readyCertificate is a certificate that a listener can get now.
+type readyCertificate struct {
+	hetzner.Certificate
+	// secret is the tlssecret.LabelValue of the Secret that has it, or empty if it has another source.
+	secret string
+}
+
+// notReplaced returns the IDs of the live certificates that no new one replaces. Two Secrets can have
+// the same domains, so a replacement must also have the same source. In doubt, a certificate stays.
+func notReplaced(current []int64, listed []hetzner.Certificate, ready []readyCertificate) []int64 {
 	kept := slices.Clone(current)
-	for _, old := range certificatesByID(current, catalog) {
-		if slices.ContainsFunc(added, func(c hetzner.Certificate) bool { return slices.Equal(c.Domains, old.Domains) }) {
+	for _, old := range listed {
+		replaced := slices.ContainsFunc(ready, func(c readyCertificate) bool {
+			return !slices.Contains(current, c.ID) && c.secret == old.Labels[tlssecret.LabelSecret] && sets.New(c.Domains...).HasAll(old.Domains...)
+		})
+		if replaced {
 			kept = slices.DeleteFunc(kept, func(id int64) bool { return id == old.ID })
 		}
 	}
@@ -87,7 +104,7 @@ func findUpload(namespace string, pair tlssecret.Pair, name string, current hetz
 
 // newUpload derives the name from the content. Names are unique at Hetzner, so
 // a second try after a lost reply or a crash cannot make a second copy.
-func newUpload(namespace string, pair tlssecret.Pair, live *observe.State) hetzner.UploadCertificate {
+func newUpload(namespace, secret string, pair tlssecret.Pair, live *observe.State) hetzner.UploadCertificate {
 	digest := sha256.Sum256([]byte(live.Config.ClusterID + "/" + namespace + "/" + pair.Digest))
 	base := fmt.Sprintf("%s-tls-%x", namespace, digest[:8])
 	name := base
@@ -95,38 +112,39 @@ func newUpload(namespace string, pair tlssecret.Pair, live *observe.State) hetzn
 		name = fmt.Sprintf("%s-%d", base, n)
 	}
 	return hetzner.UploadCertificate{Name: name, PEM: pair.Chain, Key: pair.Key, Labels: map[string]string{
-		ownership.LabelCluster: live.Config.ClusterID, ownership.LabelNamespace: namespace, tlssecret.LabelDigest: pair.Digest,
+		ownership.LabelCluster: live.Config.ClusterID, ownership.LabelNamespace: namespace,
+		tlssecret.LabelDigest: pair.Digest, tlssecret.LabelSecret: tlssecret.LabelValue(secret),
 	}}
 }
 
 // secretProblem says why a Secret cannot be used now.
 func secretProblem(service *spec.Service, name string, secret tlssecret.Secret, live *observe.State) (p problem.Problem, found bool) {
-	const replace = "put a valid certificate and its key into the Secret; a listener keeps the certificate that it has"
+	const replace = "put a valid certificate into tls.crt and its key into tls.key, in a Secret of type kubernetes.io/tls; until then a listener keeps the certificate that it has"
 	p.Subject = "Secret " + name
 	subject := fmt.Sprintf("%s: Secret %s/%s", annotation.TLSSecrets.Name(), service.Namespace(), name)
 	switch pair := secret.Pair; {
 	case secret.State == tlssecret.Missing:
 		p.Reason, p.Message = problem.CertificateMissing, subject+" has no certificate: "+secret.Cause
-		p.Remedy = fmt.Sprintf("create the Secret, or see why it is not issued: kubectl -n %s describe certificates", service.Namespace())
+		p.Remedy = fmt.Sprintf("create the Secret, or see why cert-manager has not issued it: kubectl -n %s describe certificates", service.Namespace())
 		if editedAt := timing.Latest(service.Service.CreationTimestamp.Time, live.History.EditedAt); live.Now.Sub(editedAt) < live.Timings.SecretIssueTime {
-			p.Reason, p.Notice, p.Remedy = problem.CertificatePending, true, "wait for cert-manager, or create the Secret; the listener gets the certificate when it is there"
+			p.Reason, p.Notice, p.Remedy = problem.CertificatePending, true, "wait for cert-manager, or create the Secret; the daemon then puts the certificate on the listener"
 		}
 	case secret.State == tlssecret.Invalid:
 		p.Reason, p.Message, p.Remedy = problem.SecretInvalid, subject+" cannot be used: "+secret.Cause, replace
 	case secret.State == tlssecret.Forbidden:
 		p.Reason, p.Message = problem.SecretUnreadable, subject+" may not be read, so its certificate is not uploaded or renewed"
-		p.Remedy = fmt.Sprintf("ask the operator to add %s to the chart value tlsSecrets.namespaces; plan reads Secrets with the rights of whoever runs it", service.Namespace())
+		p.Remedy = fmt.Sprintf("ask the operator to add namespace %s to the chart value tlsSecrets.namespaces; if only plan reports this, run plan as a user who may read the Secret", service.Namespace())
 	case secret.State != tlssecret.Valid:
 		p.Reason, p.Message = problem.SecretUnreadable, subject+" could not be read, so its certificate is not uploaded or renewed"
 		if secret.Cause != "" {
 			p.Message += ": " + secret.Cause
 		}
-		p.Remedy = "check the API server; the read is tried again by itself"
+		p.Remedy = "the daemon tries again; if this lasts, ask the operator to check the API server"
 	case !live.Now.Before(pair.NotAfter):
 		p.Reason, p.Message, p.Remedy = problem.SecretInvalid, subject+" cannot be used: its certificate expired at "+formatTime(pair.NotAfter), replace
 	case live.Now.Before(pair.NotBefore):
 		p.Reason, p.Notice, p.Message = problem.CertificatePending, true, subject+" has a certificate that is valid only from "+formatTime(pair.NotBefore)
-		p.Remedy = "wait; the listener gets it then"
+		p.Remedy = "wait; the daemon puts it on the listener at that time"
 	default:
 		return problem.Problem{}, false
 	}

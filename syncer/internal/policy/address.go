@@ -19,12 +19,14 @@ func checkPrimaryIP(c check) {
 	if ip == nil || permits(ip.Labels.Map(), c.namespace) {
 		return
 	}
-	v := needsLabel(describeAddress(address), c.namespace, "primary-ip", ip.ID)
+	v := func(alternative string) violation {
+		return needsLabel(describeAddress(address), alternative, c.namespace, "primary-ip", ip.ID)
+	}
 	if inUse || address == c.live.Record.PrimaryIP {
-		c.keep(v)
+		c.keep(v("delete the Service and create it without spec.loadBalancerIP to get a new address"))
 		return
 	}
-	c.refuse(v)
+	c.refuse(v("remove spec.loadBalancerIP"))
 	// A balancer keeps its addresses for life, so none is created on another address.
 	c.spec.Balancer.Location.Invalid = true
 	for _, service := range c.spec.Active {

@@ -13,13 +13,13 @@ import (
 
 func claimAdoption(claim ownership.Claim, _ config.TenantLimits) (violation, bool) {
 	if b := claim.Balancer; b != nil && !permits(b.Labels, claim.Namespace) {
-		return adoptionOf(b, claim.Namespace), true
+		return adoptionOf(b, claim.Namespace, "remove "+annotation.Name.Name()+" to get a new balancer"), true
 	}
 	return violation{}, false
 }
 
-func adoptionOf(b *hetzner.Balancer, namespace string) violation {
-	return needsLabel("the adoption of balancer "+config.Quote(b.Name), namespace, "load-balancer", b.ID)
+func adoptionOf(b *hetzner.Balancer, namespace, alternative string) violation {
+	return needsLabel("the adoption of balancer "+config.Quote(b.Name), alternative, namespace, "load-balancer", b.ID)
 }
 
 func checkAdoption(c check) {
@@ -28,26 +28,27 @@ func checkAdoption(c check) {
 		return
 	}
 	if !permits(b.Labels, c.namespace) {
-		c.keep(adoptionOf(b, c.namespace))
+		c.keep(adoptionOf(b, c.namespace, "delete the Service and create it without "+annotation.Name.Name()+" to get a new balancer and address"))
 	}
 	if s.OnDelete.Value == config.Delete {
-		c.refuse(c.needsTrust(stated(annotation.OnDelete, config.Delete)))
+		c.refuse(c.needsTrust(stated(annotation.OnDelete, config.Delete), annotation.OnDelete))
 		s.OnDelete = config.Setting[config.DeletePolicy]{}
 	}
 	if s.Name.Stated() && s.Name.Value != b.Name {
-		c.refuse(c.needsTrust(stated(annotation.Name, s.Name.Value)))
+		c.refuse(c.needsTrust(stated(annotation.Name, s.Name.Value), annotation.Name))
 		s.Name = config.Setting[string]{}
 	}
 }
 
 func claimCount(claim ownership.Claim, limits config.TenantLimits) (violation, bool) {
-	return tooMany("one more balancer", claim.Namespace, limits), claim.HasAtLeast(limits.MaxBalancers)
+	share := fmt.Sprintf("set %s to the name of a balancer of the namespace to share it", annotation.Name.Name())
+	return tooMany("one more balancer", share, claim.Namespace, limits), claim.HasAtLeast(limits.MaxBalancers)
 }
 
-func tooMany(what, namespace string, limits config.TenantLimits) violation {
+func tooMany(what, alternative, namespace string, limits config.TenantLimits) violation {
 	return violation{
 		fmt.Sprintf("%s for namespace %s, which may have %d,", what, namespace, limits.MaxBalancers),
-		fmt.Sprintf("share a balancer by stating its %s, or ask the operator to delete a retained one or to raise LBSYNC_TENANT_MAX_BALANCERS", annotation.Name.Name()),
+		alternative + ", or ask the operator to delete a retained balancer or to raise LBSYNC_TENANT_MAX_BALANCERS",
 	}
 }
 
@@ -55,21 +56,23 @@ func tooMany(what, namespace string, limits config.TenantLimits) violation {
 func checkCount(c check) {
 	owned := ownership.BalancersOf(c.namespace, c.live.Config.ClusterID, c.live.Catalog.Balancers())
 	if i := slices.IndexFunc(owned, func(b *hetzner.Balancer) bool { return b.ID == c.live.Balancer.ID }); i >= c.limits.MaxBalancers {
-		c.keep(tooMany("this balancer", c.namespace, c.limits))
+		c.keep(tooMany("this balancer", "delete a Service of the namespace that has a balancer of its own", c.namespace, c.limits))
 	}
 }
 
 // checkType compares types by name: a larger type has a later name.
 func checkType(c check) {
 	s, current := &c.spec.Balancer, c.live.Balancer.Type.Name
-	remedy := fmt.Sprintf("use %s, or ask the operator to raise LBSYNC_TENANT_MAX_TYPE", c.limits.MaxType)
+	remedy := func(key config.Key) string {
+		return fmt.Sprintf("set %s to %s, or ask the operator to raise LBSYNC_TENANT_MAX_TYPE", key.Name(), c.limits.MaxType)
+	}
 	if current > c.limits.MaxType && !c.live.Adopted() {
-		c.keep(violation{"the type " + current, remedy})
+		c.keep(violation{"the type " + current, remedy(annotation.Type)})
 	}
 	largest := max(c.limits.MaxType, current)
 	limit := func(key config.Key, setting *config.Setting[string]) {
 		if setting.Value > largest && setting.Stated() {
-			c.refuse(violation{stated(key, setting.Value), remedy})
+			c.refuse(violation{stated(key, setting.Value), remedy(key)})
 		}
 		setting.Value = min(setting.Value, largest)
 	}
@@ -93,7 +96,7 @@ func checkNetwork(c check) {
 		}
 	}
 	c.live.Catalog.RecheckNetworks()
-	v := needsLabel("network "+config.Quote(network.Name), c.namespace, "network", network.ID)
+	v := needsLabel("network "+config.Quote(network.Name), "remove "+annotation.Network.Name(), c.namespace, "network", network.ID)
 	if network.ID == c.live.Balancer.Attachment.Network {
 		c.keep(v)
 		return
@@ -107,7 +110,7 @@ func checkPublic(c check) {
 	if !c.live.Config.Defaults.Standard.DisablePublic.Value || setting.Value || c.live.Adopted() && !setting.Stated() {
 		return
 	}
-	v := c.needsTrust(stated(annotation.DisablePublicNetwork, false))
+	v := c.needsTrust(stated(annotation.DisablePublicNetwork, false), annotation.DisablePublicNetwork)
 	if c.live.Exists() && c.live.Balancer.Public && c.hasServed() {
 		c.keep(v)
 		return
@@ -124,7 +127,7 @@ func checkServerLabels(c check) {
 	if setting.Value != config.ByLabel || c.live.Config.Defaults.Standard.TargetMode.Value == config.ByLabel {
 		return
 	}
-	v := c.needsTrust(stated(annotation.TargetMode, config.ByLabel))
+	v := c.needsTrust(stated(annotation.TargetMode, config.ByLabel), annotation.TargetMode)
 	if slices.ContainsFunc(c.live.Balancer.Targets, observe.IsOurSelector) {
 		c.keep(v)
 		return
@@ -136,7 +139,7 @@ func checkServerLabels(c check) {
 // checkProtect leaves a refused setting unstated. An invalid one would keep the balancer from being deleted.
 func checkProtect(c check) {
 	setting, protected := &c.spec.Balancer.Protect, c.live.Balancer.Protected
-	v := c.needsTrust(stated(annotation.Protect, setting.Value))
+	v := c.needsTrust(stated(annotation.Protect, setting.Value), annotation.Protect)
 	switch {
 	case !setting.Stated():
 	case setting.Value && protected:
@@ -149,7 +152,7 @@ func checkProtect(c check) {
 
 // checkPause keeps a pause from before the limits, because the changes that it holds back could interrupt traffic.
 func checkPause(c check) {
-	setting, v := &c.service.Settings.Paused, c.needsTrust(stated(annotation.Paused, true))
+	setting, v := &c.service.Settings.Paused, c.needsTrust(stated(annotation.Paused, true), annotation.Paused)
 	switch {
 	case setting.Value && predatesLimits(c.service, c.live):
 		c.keep(v)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -53,8 +54,8 @@ func checkNodePorts(c check) {
 // limitPort reports false if the port can have no listener.
 func (c check) limitPort(port *spec.Port, kept []int) bool {
 	current := c.live.OwnListener(c.service.Member, port.Port)
-	limit := func(verb string, setting *config.Setting[int], live int) {
-		v := c.needsTrust(fmt.Sprintf("port %d %s port %d on the Nodes", port.Port, verb, setting.Value))
+	limit := func(verb string, key config.Key, setting *config.Setting[int], live int) {
+		v := c.needsTrust(fmt.Sprintf("port %d %s port %d on the Nodes", port.Port, verb, setting.Value), key)
 		switch {
 		case setting.Value == 0 || isOwnPort(c.service, setting.Value):
 		case slices.Contains(kept, setting.Value) && (setting.Value == live || setting.Value == current.Destination):
@@ -68,8 +69,8 @@ func (c check) limitPort(port *spec.Port, kept []int) bool {
 		return current.Port == 0 || isOwnPort(c.service, live) || slices.Contains(kept, live)
 	}
 	s := &port.Settings
-	limit("leading to", &s.DestinationPort, current.Destination)
-	limit("checking", &s.CheckPort, current.Check.Port)
+	limit("leading to", annotation.DestinationPort, &s.DestinationPort, current.Destination)
+	limit("checking", annotation.HealthCheckPort, &s.CheckPort, current.Check.Port)
 
 	// An invalid setting keeps the live listener. That must not keep a node port that the Service has given up.
 	if s.CheckPort.Invalid && !mayStay(current.Check.Port) {
@@ -84,7 +85,7 @@ func (c check) limitPort(port *spec.Port, kept []int) bool {
 	if c.service.Settings.Ports.Invalid || port.NodePort == 0 && s.Protocol.Invalid {
 		c.refuse(violation{
 			fmt.Sprintf("port %d staying on port %d on the Nodes, which is no longer a node port of the Service,", port.Port, current.Destination),
-			"correct the invalid annotation; the port is closed until then",
+			"correct the annotation that InvalidAnnotation reports; the port is closed until then",
 		})
 		return false
 	}
@@ -121,7 +122,11 @@ func (c check) mayServe(certificate hetzner.Certificate, current hetzner.Listene
 		return true
 	}
 	c.live.Catalog.RecheckCertificates()
-	v := needsLabel("certificate "+config.Quote(certificate.Name), c.namespace, "certificate", certificate.ID)
+	what := "certificate " + config.Quote(certificate.Name)
+	v := needsLabel(what, "remove it from the Service and name a TLS Secret of your own in "+annotation.TLSSecrets.Name(), c.namespace, "certificate", certificate.ID)
+	if spec.IsOthersUpload(certificate, c.namespace) {
+		v = violation{what + ", which comes from a Secret of another namespace,", spec.OthersUploadRemedy(c.namespace)}
+	}
 	if slices.Contains(current.HTTP.Certificates, certificate.ID) {
 		c.keep(v)
 		return true

@@ -54,7 +54,7 @@ func keepLive[T comparable](c check, key config.Key, setting *config.Setting[T],
 }
 
 func harmsForeignListeners(what string) violation {
-	return violation{what, "remove it, or ask the operator to make the change with the tool that made the balancer"}
+	return violation{what, "remove it from the Service, or ask the operator to make the change with the tool that made the balancer"}
 }
 
 // checkGuest covers what the spec stage leaves to each Service, although it affects all of them.
@@ -62,7 +62,7 @@ func checkGuest(c check) {
 	if !c.live.Group.IsGuest(c.service.Member) {
 		return
 	}
-	remedy := "remove it, or have a Service in namespace " + c.live.Group.Owner() + " state it"
+	remedy := "remove it from this Service; the balancer belongs to namespace " + c.live.Group.Owner() + ", and only a Service there can set it"
 	if c.service.Settings.Paused.Value {
 		c.refuse(violation{stated(annotation.Paused, true), remedy})
 	}
