@@ -3,7 +3,6 @@ package syncer
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -58,8 +57,8 @@ func (s *Syncer) audit(ctx context.Context) {
 		// If this fails, we only miss orphaned certificates until the next audit.
 		_ = s.fetch(ctx, hetzner.Needs{Certificates: now.Add(-s.timings.ListingMaxAge)})
 		orphans := s.orphans()
-		s.journal.Problems("orphans", report.Subject{}, orphans...)
-		s.orphanedBalancers.Store(int64(len(slices.DeleteFunc(orphans, func(p problem.Problem) bool { return !ownership.IsOrphanedBalancer(p) }))))
+		s.journal.Problems("orphans", report.Subject{}, orphans.Problems...)
+		s.orphanedBalancers.Store(int64(orphans.Balancers))
 	}
 	s.enqueueAll(queue.Periodic)
 }
@@ -72,7 +71,7 @@ func (s *Syncer) fetch(ctx context.Context, needs hetzner.Needs) error {
 }
 
 // orphans reads the balancers before the Services, so that it cannot miss the Service of a new balancer.
-func (s *Syncer) orphans() (found []problem.Problem) {
+func (s *Syncer) orphans() (found ownership.Orphans) {
 	s.withResolver(new(s.hetzner.Project().Snapshot()), func(resolver ownership.Resolver) { found = resolver.Orphans() })
 	return found
 }

@@ -70,7 +70,7 @@ func (s *Syncer) preview(ctx context.Context, only string, daemon *config.Config
 	preview := &Preview{Cluster: s.config.ClusterID, Namespace: s.config.Namespace, Records: len(s.records.All()), Services: []servicePreview{}, Orphans: []problem.Problem{}, Retained: []balancerPreview{}}
 	keys := []string{only}
 	if only == "" {
-		keys, preview.Orphans = s.allKeys(), append(preview.Orphans, s.orphans()...)
+		keys, preview.Orphans = s.allKeys(), append(preview.Orphans, s.orphans().Problems...)
 		project := s.hetzner.Project().Snapshot()
 		for _, b := range ownership.Retained(project.Balancers.Items, s.config.ClusterID) {
 			preview.Retained = append(preview.Retained, previewBalancer(b, record.Origin(b.Labels[ownership.LabelOrigin]), project.Certificates.Items))

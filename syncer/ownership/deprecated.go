@@ -41,4 +41,4 @@ func (w World) Resolve(key string) Group { return w.resolver().Resolve(key) }
 func (w World) FromOtherCluster(g Group) bool { return w.resolver().FromOtherCluster(g) }
 
 // Orphans calls Resolver.Orphans.
-func (w World) Orphans() []problem.Problem { return w.resolver().Orphans() }
+func (w World) Orphans() []problem.Problem { return w.resolver().Orphans().Problems }

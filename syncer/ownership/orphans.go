@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -29,11 +28,17 @@ func isAbandoned(m Member, b *hetzner.Balancer) bool {
 	return m.Service == nil && m.Contradicted == 0 && m.Record.AwaitsCreation() && b.Labels[LabelHCCM] == string(m.Record.UID)
 }
 
-// Orphans reports the balancers and certificates that carry this cluster's
-// label, have no Service and were not retained.
-func (r Resolver) Orphans() (orphans []problem.Problem) {
+// Orphans are the balancers and certificates that carry this cluster's label, have no Service and were not retained.
+type Orphans struct {
+	Problems []problem.Problem
+	// Balancers counts the created balancers among them. Hetzner bills those.
+	Balancers int
+}
+
+// Orphans finds them in the project.
+func (r Resolver) Orphans() (orphans Orphans) {
 	report := func(kind, command string, id int64, name string, labels map[string]string) {
-		orphans = append(orphans, problem.Problem{
+		orphans.Problems = append(orphans.Problems, problem.Problem{
 			Reason: problem.Orphan, Subject: fmt.Sprint(kind, id),
 			Message: fmt.Sprintf("%s %s (ID %d) was for Service %s, which is gone", kind, config.Quote(name), id, KeyIn(labels)),
 			Remedy:  "recreate the Service to get it back, or run: " + command,
@@ -56,6 +61,7 @@ func (r Resolver) Orphans() (orphans []problem.Problem) {
 		case b.Labels[LabelOrigin] == string(record.Adopted):
 			report("adopted balancer", fmt.Sprintf("hcloud load-balancer remove-label %d %s", b.ID, LabelCluster), b.ID, b.Name, b.Labels)
 		default:
+			orphans.Balancers++
 			report("balancer", fmt.Sprintf("hcloud load-balancer delete %d", b.ID), b.ID, b.Name, b.Labels)
 		}
 	}
@@ -63,17 +69,12 @@ func (r Resolver) Orphans() (orphans []problem.Problem) {
 		switch {
 		case c.Labels[LabelCluster] != r.Config.ClusterID:
 		case tlssecret.IsUpload(c):
-			orphans = append(orphans, r.orphanedUpload(c, accountedFor)...)
+			orphans.Problems = append(orphans.Problems, r.orphanedUpload(c, accountedFor)...)
 		case !accountedFor[KeyIn(c.Labels)] && !slices.ContainsFunc(r.Project.Balancers.Items, func(b *hetzner.Balancer) bool { return inUse[b.ID] && tlssecret.IsOn(b, c) }):
 			report("certificate", fmt.Sprintf("hcloud certificate delete %d", c.ID), c.ID, c.Name, c.Labels)
 		}
 	}
 	return orphans
-}
-
-// IsOrphanedBalancer reports whether one of the Orphans is a balancer that we created.
-func IsOrphanedBalancer(orphan problem.Problem) bool {
-	return strings.HasPrefix(orphan.Subject, "balancer")
 }
 
 // Retained returns the balancers that a cluster has kept after their Services were deleted.
