@@ -29,7 +29,7 @@ const (
 )
 
 // errLost means that the Lease could not be renewed in time.
-var errLost = errors.New("the Lease was not renewed in time, so another replica may be leading; the daemon stops, to be started again")
+var errLost = errors.New("the Lease was not renewed in time, so another replica may be leading; the daemon exits so that Kubernetes restarts it")
 
 // Fence holds the time until which this replica may write. Election alone does not stop a
 // process that was frozen, so every request calls Permit. The zero Fence permits nothing.
@@ -71,7 +71,7 @@ func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRec
 		return err
 	}
 	if current.HolderIdentity != "" {
-		return errors.New("another replica was faster")
+		return errors.New("another replica took the Lease first")
 	}
 	return l.Update(ctx, record)
 }

@@ -68,7 +68,7 @@ var rules = []rule{
 		checkBalancer: checkServerLabels,
 	},
 	{
-		name: "protect", says: "a tenant may not protect a balancer, or lift the protection of an adopted one",
+		name: "protect", says: "a tenant may not protect a balancer, or turn the protection of an adopted one off",
 		keys:          []config.Key{annotation.Protect},
 		checkBalancer: checkProtect,
 	},
