@@ -2,8 +2,6 @@ package syncer_test
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -12,16 +10,6 @@ import (
 )
 
 const warning = `"level":"warn"`
-
-// mountToken swaps the token as a kubelet does: through a symlink, and with a newline.
-func mountToken(w *World, token string) (env []string) {
-	dir, err := os.MkdirTemp(w.Dir, "secret")
-	w.Must(err)
-	w.Must(os.WriteFile(filepath.Join(dir, "token"), []byte(token+"\n"), 0o600))
-	w.Must(os.Symlink(dir, filepath.Join(w.Dir, "next")))
-	w.Must(os.Rename(filepath.Join(w.Dir, "next"), filepath.Join(w.Dir, "data")))
-	return []string{"HCLOUD_TOKEN=", "HCLOUD_TOKEN_FILE=" + filepath.Join(w.Dir, "data", "token")}
-}
 
 func TestHetznerOutagesGiveOneLineAndHeal(t *testing.T) {
 	for reason, set := range map[string]func(w *World, broken bool){
@@ -104,13 +92,13 @@ func TestEmptyBalancersGoFirstWhenWorkExceedsTheBudget(t *testing.T) {
 func TestTokenOfAnotherProjectCreatesNothing(t *testing.T) {
 	simulate(t, func(w *World) {
 		w.AddNode("node")
-		d := w.Start(mountToken(w, cloud.Token)...)
+		d := w.Start(w.MountToken(cloud.Token)...)
 		w.AddService("web")
 		w.AddService("going")
 		old := Addresses(w.AwaitReady("web"))
 		w.AwaitReady("going")
 		before := len(w.Cloud.Requests())
-		mountToken(w, cloud.OtherProjectToken)
+		w.MountToken(cloud.OtherProjectToken)
 		w.AddService("new")
 		w.DeleteService("going")
 		for _, service := range []string{"web", "new", "going"} {
@@ -119,7 +107,7 @@ func TestTokenOfAnotherProjectCreatesNothing(t *testing.T) {
 		d.Resyncs(2)
 		w.Expect(len(w.Writes(before)) == 0 && slices.Equal(Addresses(w.Service("web")), old), "writes: %v", w.Writes(before))
 
-		mountToken(w, cloud.Token)
+		w.MountToken(cloud.Token)
 		w.Remove("going")
 		w.AwaitReady("new")
 		w.Expect(slices.Equal(Addresses(w.AwaitReady("web")), old) && len(w.Balancers()) == 2, "balancers: %v", w.Balancers())

@@ -2,27 +2,14 @@ package e2e
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
 	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
-	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
 )
 
 const warning = `"level":"warn"`
-
-// mountToken swaps the token as a kubelet does: through a symlink, and with a newline.
-func mountToken(w *World, token string) (env []string) {
-	dir, err := os.MkdirTemp(w.Dir, "secret")
-	w.Must(err)
-	w.Must(os.WriteFile(filepath.Join(dir, "token"), []byte(token+"\n"), 0o600))
-	w.Must(os.Symlink(dir, filepath.Join(w.Dir, "next")))
-	w.Must(os.Rename(filepath.Join(w.Dir, "next"), filepath.Join(w.Dir, "data")))
-	return []string{"HCLOUD_TOKEN=", "HCLOUD_TOKEN_FILE=" + filepath.Join(w.Dir, "data", "token")}
-}
 
 func TestClosedHetznerPortGivesOneLine(t *testing.T) {
 	w := world(t)
@@ -61,17 +48,17 @@ func TestKubernetesOutageGivesOneLineAndHeals(t *testing.T) {
 func TestTokenFileIsFollowed(t *testing.T) {
 	w := world(t)
 	ids := w.AddNodes("node", 1)
-	d := w.Start(append(mountToken(w, cloud.Token), noAudits)...)
+	d := w.Start(append(w.MountToken(cloud.Token), noAudits)...)
 	w.AddService("web")
 	w.AwaitReady("web")
 	w.Cloud.SetToken("second")
 	ids = append(ids, w.AddNode("late"))
 	d.Await("HetznerUnauthorized")
-	mountToken(w, "second")
+	w.MountToken("second")
 	w.AwaitTargets("web", ids...)
 
 	w.Cloud.SetToken("third")
-	mountToken(w, "third")
+	w.MountToken("third")
 	w.AwaitTargets("web", append(ids, w.AddNode("later"))...)
 	w.Expect(len(d.Warnings()) == 1 && len(w.Balancers()) == 1, "warnings: %v", d.Warnings())
 }

@@ -1,6 +1,9 @@
 package harness
 
 import (
+	"os"
+	"path/filepath"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,4 +29,14 @@ func (w *World) DeleteSecret(secret string) {
 	w.Helper()
 	namespace, name := w.split(secret)
 	w.Must(ignoreNotFound(w.CoreV1().Secrets(namespace).Delete(ctx, name, metav1.DeleteOptions{})))
+}
+
+// MountToken swaps the token as a kubelet does: through a symlink, and with a newline.
+func (w *World) MountToken(token string) (env []string) {
+	dir, err := os.MkdirTemp(w.Dir, "secret")
+	w.Must(err)
+	w.Must(os.WriteFile(filepath.Join(dir, "token"), []byte(token+"\n"), 0o600))
+	w.Must(os.Symlink(dir, filepath.Join(w.Dir, "next")))
+	w.Must(os.Rename(filepath.Join(w.Dir, "next"), filepath.Join(w.Dir, "data")))
+	return []string{"HCLOUD_TOKEN=", "HCLOUD_TOKEN_FILE=" + filepath.Join(w.Dir, "data", "token")}
 }

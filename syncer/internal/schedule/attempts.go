@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"errors"
 	"maps"
 	"time"
 
@@ -92,6 +93,20 @@ func (a Attempt) KeepsFailing() bool {
 	return a.Err != nil && (hetzner.KindOf(a.Err) == hetzner.Refused || a.failures >= maxTransientFailures)
 }
 
+// RefusesMachine reports whether the step keeps failing because of the machine that it adds.
+// An outage, a lock, the quota or the token would fail any other machine too.
+func (a Attempt) RefusesMachine() bool {
+	kind := hetzner.KindOf(a.Err)
+	return a.KeepsFailing() && a.Machine != (hetzner.Target{}) &&
+		!hetzner.IsOutage(a.Err) && kind != hetzner.Locked && kind != hetzner.Throttled && !IsAboutToken(a.Err)
+}
+
+// IsAboutToken reports whether Hetzner does not accept the token, or does not let it write.
+func IsAboutToken(err error) bool {
+	e, ok := errors.AsType[*hetzner.Error](err)
+	return ok && (e.Kind == hetzner.Unauthorized || e.Code == "forbidden" || e.Code == "token_readonly")
+}
+
 // IsReverted reports whether another tool keeps reverting the step.
 func (a Attempt) IsReverted() bool { return a.successes >= maxRepeats && !a.mayRepeat }
 
@@ -117,7 +132,7 @@ func (all Attempts) AfterEdit(editedAt time.Time) Attempts {
 func (all Attempts) RefusedMachines() map[hetzner.Target]bool {
 	refused := map[hetzner.Target]bool{}
 	for _, a := range all {
-		if a.KeepsFailing() && !hetzner.IsOutage(a.Err) && a.Machine != (hetzner.Target{}) {
+		if a.RefusesMachine() {
 			refused[a.Machine] = true
 		}
 	}

@@ -139,7 +139,7 @@ func describeDeletion(service *spec.Service, in Input) string {
 	case deletion.Outcome == model.Retained:
 		return "the balancer is kept with its addresses and without our listeners, because " + deletion.Because
 	case deletion.Outcome == model.HandedBack:
-		return "the balancer is handed back without our ports, targets and labels, because " + deletion.Because
+		return "the balancer is handed back with its earlier settings and without our ports, targets and labels, because " + deletion.Because
 	}
 	return "the balancer is deleted"
 }

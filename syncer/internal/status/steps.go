@@ -9,6 +9,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/schedule"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
@@ -36,7 +37,7 @@ func stepProblems(in Input) (found []problem.Problem) {
 				Reason: problem.HetznerUnreachable, Message: fmt.Sprintf("Hetzner has an outage or cannot be reached, so changes wait; the first is to %s: %v", step.Description, a.Err),
 				Remedy: "no setting causes this; see Hetzner's status page; the balancer stays as it is, and the daemon tries the changes again",
 			})
-		case nodeOf[a.Machine] != "" && !isAboutTheProject(a.Err):
+		case nodeOf[a.Machine] != "" && a.RefusesMachine():
 			if refusedNodes[codeOf(a.Err)] == nil {
 				nodeErrors = append(nodeErrors, a.Err)
 			}
@@ -66,16 +67,14 @@ func revertedRemedy(in Input) string {
 	return "look for Terraform, robotlb, a second installation, or a Service without a class that names this balancer"
 }
 
-// isAboutTheProject reports whether an error would be the same for any other Node or setting.
-func isAboutTheProject(err error) bool { return projectRemedy(err) != "" }
-
+// projectRemedy is for the errors that would be the same for any other Node or setting.
 func projectRemedy(err error) string {
-	switch kind, code := hetzner.KindOf(err), codeOf(err); {
+	switch kind := hetzner.KindOf(err); {
 	case kind == hetzner.Locked:
 		return "another action is running on the balancer; the daemon tries the change again; if it lasts, look for another tool that changes the balancer"
 	case kind == hetzner.Throttled:
 		return "the daemon tries again when the project's quota allows; find what else uses the quota"
-	case kind == hetzner.Unauthorized, code == "forbidden", code == "token_readonly":
+	case schedule.IsAboutToken(err):
 		return "use a token that may read and write"
 	}
 	return ""

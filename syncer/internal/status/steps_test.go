@@ -34,6 +34,9 @@ func TestErrorAboutTheProjectIsNotBlamedOnANode(t *testing.T) {
 		for !attempt.KeepsFailing() {
 			attempt = attempt.After(schedule.Result{Step: step, Err: &hetzner.Error{Kind: c.kind, Code: c.code}}, timing.Timings{})
 		}
+		if refused := (schedule.Attempts{step.Key: attempt}).RefusedMachines()[target]; refused != (c.reason == problem.NodeRefused) {
+			t.Errorf("%s: the machine counts as refused: %v", c.code, refused)
+		}
 		found := stepProblems(Input{
 			Plan: diff.Plan{Steps: []diff.Step{step}}, Attempts: schedule.Attempts{step.Key: attempt},
 			Wanted: &model.Wanted{NodeOf: map[hetzner.Target]string{target: "worker"}},
