@@ -32,7 +32,7 @@ var (
 	proxyOnChecks  = flag.Bool("proxy-header-on-checks", false, "send the PROXY header with the checks of a PROXY listener")
 	cutOnRemoval   = flag.Bool("cut-on-removal", false, "close the open connections of a removed target")
 	responseTime   = flag.Duration("response-time", 0, "how long a pod takes to answer, and so how long a connection is open")
-	minSyncPeriod  = flag.Duration("kube-proxy-min-sync-period", time.Second, "kube-proxy's least time between syncs; most Services wait for it, because one pod changes all their endpoints")
+	minSyncPeriod  = flag.Duration("kube-proxy-min-sync-period", 0, "kube-proxy's least time between syncs. A lone Service would not wait for it, but here one pod changes the endpoints of all Services")
 	concurrency    = flag.Int("concurrency", 3, "how many operations run at once")
 	binary         = flag.String("binary", "", "the daemon (default: build it)")
 	peer           = flag.String("peer", "", "an HCCM binary to run in place of the daemon, with no goals")

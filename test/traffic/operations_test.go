@@ -11,6 +11,7 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/test/traffic/internal/dataplane"
 )
 
 const (
@@ -55,18 +56,21 @@ type goal struct {
 	// dependsOnPhases means that the only old Node can fail kube-proxy's check before the new one has passed it,
 	// if each target has its own phase. No controller can prevent that.
 	dependsOnPhases bool
-	// racesTheCheck means that old pods stop being ready as soon as new ones are.
-	racesTheCheck bool
+	// endpointsTooLate lists the variants in which targets: endpoints has no goal. It adds
+	// a Node only when its pod is ready, and the old pod is gone before that Node is healthy.
+	endpointsTooLate []dataplane.NewTarget
 }
+
+var withRetries, withAnyCheck = []dataplane.NewTarget{dataplane.Retries}, []dataplane.NewTarget{dataplane.FirstCheck, dataplane.Retries}
 
 var operations = []operation{
 	{
 		name: "rolling-update", podsOn: []int{1, 2}, preStop: preStop, duration: 90 * time.Second,
-		act: func(r *run) { r.deploy(3, 4) }, goal: goal{movedPods: 2, racesTheCheck: true, noWarning: true},
+		act: func(r *run) { r.deploy(3, 4) }, goal: goal{movedPods: 2, endpointsTooLate: withRetries, noWarning: true},
 	},
 	{
 		name: "rolling-update-one-replica", podsOn: []int{1}, preStop: preStop, duration: 90 * time.Second,
-		act: func(r *run) { r.deploy(3) }, goal: goal{movedPods: 1, dependsOnPhases: true, racesTheCheck: true},
+		act: func(r *run) { r.deploy(3) }, goal: goal{movedPods: 1, dependsOnPhases: true, endpointsTooLate: withRetries},
 	},
 	{
 		name: "rolling-update-min-ready", podsOn: []int{1}, preStop: preStop, minReadySeconds: 10, duration: 45 * time.Second,
@@ -74,7 +78,7 @@ var operations = []operation{
 	},
 	{
 		name: "rolling-update-no-prestop", podsOn: []int{1, 2}, duration: 90 * time.Second,
-		act: func(r *run) { r.deploy(3, 4) }, goal: goal{failedLocal: 90, failedCluster: 90, movedPods: 2, racesTheCheck: true},
+		act: func(r *run) { r.deploy(3, 4) }, goal: goal{failedLocal: 90, failedCluster: 90, movedPods: 2, endpointsTooLate: withAnyCheck},
 	},
 	{name: "cluster-api-drain", podsOn: []int{1, 2}, preStop: preStop, duration: 40 * time.Second, act: clusterAPIDrain, goal: goal{movedPods: 1}},
 	{name: "autoscaler-drain", podsOn: []int{1, 2}, preStop: preStop, duration: 45 * time.Second, act: autoscalerDrain, goal: goal{movedPods: 1}},

@@ -73,8 +73,7 @@ func (g goal) failedLimit(s service) (limit int, exists bool) {
 	case s.model.NewTarget == dataplane.AtOnce && !s.kind.endpoints:
 		// Such a balancer sends traffic to every Node that is added, whether or not the Node can serve it.
 		return 0, false
-	case s.model.NewTarget == dataplane.Retries && s.kind.endpoints && g.racesTheCheck:
-		// The new Node is added only when its pod is ready, and then needs all its passes.
+	case s.kind.endpoints && slices.Contains(g.endpointsTooLate, s.model.NewTarget):
 		return 0, false
 	case g.dependsOnPhases && s.kind.local && !s.kind.proxy && !s.model.ChecksTogether && s.model.NewTarget != dataplane.AtOnce:
 		return failedBetweenPhases, true
