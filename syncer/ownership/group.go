@@ -24,6 +24,8 @@ type Group struct {
 	Missing int64
 	// Abandoned means that the only Service vanished while the balancer was being created for it.
 	Abandoned bool
+	// OrphanedPorts are set if all Services vanished. They are the listeners of tenants, which are all that is removed.
+	OrphanedPorts []int
 	// Refusal is why the only member has no balancer of ours.
 	Refusal *problem.Problem
 
@@ -139,11 +141,13 @@ func (r Resolver) groupOf(self Member, b *hetzner.Balancer) Group {
 	}
 	group.Origin = r.origin(b, group.Members)
 	for i, m := range group.Members {
-		group.Members[i].TakenOver = r.isTakenOver(m, b)
+		group.Members[i].TakenOver, group.Members[i].RenameRefusal = r.isTakenOver(m, b), r.renameRefusal(m, b)
 	}
 	group.Abandoned = len(group.Members) == 1 && isAbandoned(group.Members[0], b)
 	if !group.Abandoned && r.isOrphan(group) {
-		return Group{}
+		if group.OrphanedPorts = r.portsOfTenants(group); len(group.OrphanedPorts) == 0 {
+			return Group{}
+		}
 	}
 	return applyShareWith(self, group, b.Name)
 }
@@ -180,6 +184,8 @@ func (r Resolver) origin(b *hetzner.Balancer, members []Member) record.Origin {
 		if b.Labels[LabelOrigin] == string(record.Created) {
 			return record.Created
 		}
+	case r.Config.Tenants.IsTenant(first.Namespace()) && !first.WasServedBy(b):
+		// Only the tenant label lets it have the balancer, and that label allows no more than an adoption.
 	case uid != "" && b.Name == defaultName(uid):
 		return record.Created
 	case first.holds && r.otherCluster(b) == "" && first.Service != nil && !isOlderThan(b, first.Service):

@@ -49,6 +49,8 @@ type Member struct {
 	ShutOut bool
 	// Contradicted is the ID of the balancer that its stored record wrongly names, or 0.
 	Contradicted int64
+	// RenameRefusal is why the balancer may not get the name that the Service asks for, or nil.
+	RenameRefusal *problem.Problem
 
 	// holds means that a record or a label ties it to the balancer. Otherwise it only states the balancer's name.
 	holds bool
@@ -60,6 +62,11 @@ func (m Member) Recorded() bool { return m.Record.Version != 0 }
 // HasRobotlbDefaults reports whether the Service has, or has had, robotlb's class or finalizer.
 func (m Member) HasRobotlbDefaults() bool {
 	return m.Service != nil && (fromRobotlb(m.Service) || m.Record.Robotlb && m.Record.UID == m.Service.UID)
+}
+
+// WasServedBy reports whether b's labels or address show that it served the Service. The Service's author cannot forge those.
+func (m Member) WasServedBy(b *hetzner.Balancer) bool {
+	return m.Service != nil && (KeyIn(b.Labels) == m.Key || b.Labels[LabelHCCM] == string(m.Service.UID) || isPublishedBy(b, m.Service))
 }
 
 // Namespace returns the Service's namespace.

@@ -13,12 +13,24 @@ import (
 )
 
 // isOrphan reports whether all of a created balancer's Services vanished. It is
-// then left exactly as it is.
+// then left as it is, except for the listeners of tenants.
 func (r Resolver) isOrphan(g Group) bool {
 	return g.Origin == record.Created && g.Balancer.Labels[LabelRetained] == "" && !slices.ContainsFunc(g.Members, func(m Member) bool {
 		recreated := r.Services[m.Key]
 		return m.Service != nil || recreated != nil && Serves(r.Config, recreated)
 	})
+}
+
+// portsOfTenants returns the live listeners of the members that were served under the tenant limits.
+func (r Resolver) portsOfTenants(g Group) (ports []int) {
+	for _, l := range g.Balancer.Listeners {
+		if slices.ContainsFunc(g.Members, func(m Member) bool {
+			return m.Record.Tenant != nil && r.Config.Tenants.IsTenant(m.Namespace()) && slices.Contains(m.Record.Ports, l.Port)
+		}) {
+			ports = append(ports, l.Port)
+		}
+	}
+	return ports
 }
 
 // isAbandoned reports whether b was created for a Service that vanished before

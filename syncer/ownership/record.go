@@ -59,7 +59,14 @@ func (r Resolver) stopsWaiting(m Member) bool {
 		return false
 	}
 	name := BalancerName(m.Service)
-	return m.Record.Named != "" && m.Record.Named != name || r.balancerNamed(name) != nil
+	b := r.balancerNamed(name)
+	return m.Record.Named != "" && m.Record.Named != name || b != nil && !r.isOfOtherNamespace(b, m)
+}
+
+// isOfOtherNamespace reports whether b belongs to neither the member's namespace nor the one that invited it.
+func (r Resolver) isOfOtherNamespace(b *hetzner.Balancer, m Member) bool {
+	owner, host := ownerIn(b.Labels), Member{Key: r.byUID[m.Record.Host]}
+	return b.Labels[LabelCluster] == r.Config.ClusterID && owner != "" && owner != m.Namespace() && (m.Record.Host == "" || owner != host.Namespace())
 }
 
 func isOlderThan(b *hetzner.Balancer, service *corev1.Service) bool {

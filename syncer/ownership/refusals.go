@@ -97,6 +97,19 @@ func (r Resolver) awaitedByOther(all []Member, name string) *problem.Problem {
 	return nil
 }
 
+// renameRefusal keeps a member from giving b a name that another namespace waits for.
+func (r Resolver) renameRefusal(m Member, b *hetzner.Balancer) *problem.Problem {
+	if m.Role != Active {
+		return nil
+	}
+	name := BalancerName(m.Service)
+	if name == b.Name {
+		return nil
+	}
+	others := slices.DeleteFunc(r.members(r.byName[name]), func(other Member) bool { return other.Namespace() == m.Namespace() })
+	return r.awaitedByOther(others, name)
+}
+
 func keptFor(b *hetzner.Balancer) *problem.Problem {
 	owner := "Service " + KeyIn(b.Labels)
 	if namespace := b.Labels[LabelOwner]; namespace != "" {

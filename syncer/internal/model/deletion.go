@@ -60,6 +60,11 @@ func chooseDeletion(s *spec.Spec, live *observe.State, owners targetOwners) Dele
 // cleanUp decides for a group in which no Service is served any more.
 func cleanUp(s *spec.Spec, live *observe.State, owners targetOwners) *Wanted {
 	w := &Wanted{Action: CleanUp, Balancer: live.Balancer, OnDelete: chooseDeletion(s, live, owners)}
+	if ports := live.Group.OrphanedPorts; len(ports) > 0 {
+		// Kubernetes gives the node ports to other Services, which the tenant's address must not lead to.
+		w.Balancer.Listeners = slices.DeleteFunc(slices.Clone(w.Balancer.Listeners), func(l hetzner.Listener) bool { return slices.Contains(ports, l.Port) })
+		return w
+	}
 	w.Owned = record.Balancer{PrimaryIP: live.Record.PrimaryIP, Targets: machinesOf(owners.ours), FormerLabels: live.ServerLabels.KeysInUse}
 	if slices.ContainsFunc(s.Services, func(service *spec.Service) bool { return service.Role == ownership.Dormant }) {
 		w.OnDelete = Deletion{Outcome: StillInUse}

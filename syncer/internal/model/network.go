@@ -11,6 +11,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
@@ -34,9 +35,8 @@ func chooseNetwork(s *spec.Spec, live *observe.State, nodes selection, place pla
 	if applies(settings.DisablePublic, live) {
 		n.public = !settings.DisablePublic.Value
 	}
-	if i := slices.IndexFunc(s.Active, restrictsSources); i >= 0 && n.public && !b.Public {
-		n.public = false
-		n.Problems.Add(s.Active[i].Key, sourceRangesProblem(false))
+	if n.public && !b.Public {
+		n.keepPrivateForSourceRanges(s, live)
 	}
 	wasPrivate, known := live.UsesPrivateTargets()
 	n.privateTargets = spec.ValueOrLive(settings.PrivateTargets, wasPrivate, known) || !n.public
@@ -54,6 +54,27 @@ func chooseNetwork(s *spec.Spec, live *observe.State, nodes selection, place pla
 		n.privateTargets = b.Attachment.Network != 0 && (wasPrivate || !n.public)
 	}
 	return n
+}
+
+// keepPrivateForSourceRanges does not open the ports of a Service that restricts its sources to the internet.
+func (n *network) keepPrivateForSourceRanges(s *spec.Spec, live *observe.State) {
+	if i := slices.IndexFunc(s.Active, restrictsSources); i >= 0 {
+		n.public = false
+		n.Problems.Add(s.Active[i].Key, sourceRangesProblem(false))
+	}
+	for _, guest := range s.Services {
+		switch {
+		case guest.Service == nil || !live.Group.IsGuest(guest.Member) || !restrictsSources(guest):
+		case guest.Role == ownership.Leaving: // its listeners have to go first
+			n.public = n.public && !slices.ContainsFunc(live.Balancer.Listeners, func(l hetzner.Listener) bool { return live.OwnsListener(guest.Member, l) })
+		case guest.Role == ownership.Active:
+			for _, service := range s.Active {
+				if !live.Group.IsGuest(service.Member) {
+					n.Problems.Add(service.Key, guestSourceRangesProblem(guest))
+				}
+			}
+		}
+	}
 }
 
 // staysPublic is the value for when the settings cannot be applied. A balancer with a fixed private

@@ -34,7 +34,7 @@ func chooseOptions(s *spec.Spec, live *observe.State) options {
 		b.Name, o.blocksCreate = ownership.BalancerName(s.Active[0].Service), settings.Name.Invalid
 	}
 	if settings.Name.Stated() && !settings.Name.Invalid {
-		b.Name = settings.Name.Value
+		o.setName(settings.Name.Value, s)
 	}
 	if applies(settings.Algorithm, live) {
 		b.Algorithm = settings.Algorithm.Value
@@ -61,6 +61,17 @@ func chooseOptions(s *spec.Spec, live *observe.State) options {
 		}
 	}
 	return o
+}
+
+// setName keeps the live name if the new one is refused.
+func (o *options) setName(name string, s *spec.Spec) {
+	for _, service := range s.Active {
+		if service.RenameRefusal != nil && ownership.BalancerName(service.Service) == name {
+			o.Problems.Add(service.Key, *service.RenameRefusal)
+			return
+		}
+	}
+	o.balancer.Name = name
 }
 
 // setReverseDNS resets a name only if we set it.

@@ -25,7 +25,7 @@ type Records struct {
 func BuildRecords(s *spec.Spec, live *observe.State, w *Wanted) []Records {
 	all := make([]Records, len(s.Services))
 	for i, service := range s.Services {
-		if !live.Phase.Managed() {
+		if !live.Phase.Managed() || len(live.Group.OrphanedPorts) > 0 {
 			all[i].Next = service.Record
 			continue
 		}

@@ -37,6 +37,14 @@ func sourceRangesProblem(alreadyOpen bool) problem.Problem {
 	}
 }
 
+func guestSourceRangesProblem(guest *spec.Service) problem.Problem {
+	return problem.Problem{
+		Reason: problem.SourceRangesUnenforced, Subject: guest.Key,
+		Message: "the balancer stays private, because Service " + guest.Key + " shares it and has loadBalancerSourceRanges, which Hetzner's balancers cannot enforce",
+		Remedy:  "have that Service set " + annotation.IgnoreSourceRanges.Name() + " to true, or remove " + guest.Namespace() + " from " + annotation.ShareWith.Name(),
+	}
+}
+
 func privateSourceRangesNotice() problem.Problem {
 	return problem.Problem{
 		Reason: problem.SourceRangesUnenforced, Notice: true,

@@ -153,8 +153,9 @@ func checkProtect(c check) {
 // checkPause keeps a pause from before the limits, because the changes that it holds back could interrupt traffic.
 func checkPause(c check) {
 	setting, v := &c.service.Settings.Paused, c.needsTrust(stated(annotation.Paused, true), annotation.Paused)
+	wasServed := isRecordedOn(c.service, c.live) || c.service.WasServedBy(&c.live.Balancer)
 	switch {
-	case setting.Value && predatesLimits(c.service, c.live):
+	case setting.Value && wasServed && predatesLimits(c.service, c.live):
 		c.keep(v)
 		return
 	case setting.Value:

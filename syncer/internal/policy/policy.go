@@ -34,8 +34,11 @@ func Apply(asked *spec.Spec, live *observe.State, limits config.TenantLimits) *s
 				}
 			}
 		}
-		for _, service := range allowed.Active {
-			service.Record.Tenant = tenantRecord(service, live, limits)
+		for _, service := range allowed.Services {
+			// A first record is written under the limits, also for a Service that is leaving.
+			if service.Role == ownership.Active || service.Role == ownership.Leaving && service.Service != nil && !service.Recorded() {
+				service.Record.Tenant = tenantRecord(service, live, limits)
+			}
 		}
 	})
 }
@@ -70,7 +73,15 @@ func tenantRecord(service *spec.Service, live *observe.State, limits config.Tena
 func predatesLimits(service *spec.Service, live *observe.State) bool {
 	// A finalizer that the author wrote also counts as a takeover. It proves nothing on a balancer that has records or never served.
 	takenOver := service.TakenOver && live.Record.ID != live.Balancer.ID && len(live.Balancer.Listeners) > 0
-	return service.Record.Tenant == nil && (service.Recorded() || takenOver)
+	return service.Record.Tenant == nil && (isRecordedOn(service, live) || takenOver)
+}
+
+// isRecordedOn is false for a record that an earlier Service with the same name has left.
+// A Service that was restored from another cluster has a new UID, but is the same Service.
+func isRecordedOn(service *spec.Service, live *observe.State) bool {
+	known := service.Record
+	return service.Service != nil && live.Exists() && known.Balancer.ID == live.Balancer.ID &&
+		(known.UID == service.Service.UID || known.Cluster != live.Config.ClusterID)
 }
 
 // check is one rule at work on the balancer, or on one Service.
