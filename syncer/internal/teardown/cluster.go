@@ -12,12 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
@@ -79,55 +75,17 @@ func (v clusterView) lacksFacts(cluster string) bool {
 
 // runningDaemon returns the cluster's installation if it holds its Lease. configuredID is LBSYNC_CLUSTER_ID.
 func (v clusterView) runningDaemon(cluster, configuredID string) (installation, bool) {
+	// Anybody may create a Lease in their own namespace. So one without records counts only if no namespace has this cluster's.
+	hasRecords := slices.ContainsFunc(v.installations, func(i installation) bool { return i.belongsTo(cluster) })
 	for _, i := range v.installations {
+		if hasRecords && len(i.records) == 0 && !i.unreadable {
+			continue
+		}
 		if i.holder != "" && i.belongsTo(cluster, v.uid, configuredID) {
 			return i, true
 		}
 	}
 	return installation{}, false
-}
-
-// keepRequest is a Service whose annotations forbid the deletion of its balancer.
-// The balancer's labels do not show a pause, an invalid value, or an edit that the daemon has not seen.
-type keepRequest struct {
-	uid types.UID
-	// balancer is the recorded one, or 0.
-	balancer int64
-	reason   string
-}
-
-func (r keepRequest) covers(b *hetzner.Balancer) bool {
-	return b.ID == r.balancer || b.Labels[ownership.LabelHCCM] == string(r.uid)
-}
-
-// keepRequests ties Services to balancers by UID, so a namesake in another cluster has no say.
-func (v clusterView) keepRequests() (requests []keepRequest) {
-	for _, service := range v.services {
-		annotation := keepingAnnotation(service.Annotations)
-		if annotation == "" {
-			continue
-		}
-		key := ownership.Key(&service)
-		request := keepRequest{uid: service.UID, reason: fmt.Sprintf("Service %s has %s=%s", key, annotation.Name(), config.Quote(annotation.In(service.Annotations)))}
-		for _, i := range v.installations {
-			if r := i.records[key]; r.UID == service.UID {
-				request.balancer = r.Balancer.ID
-			}
-		}
-		requests = append(requests, request)
-	}
-	return requests
-}
-
-// keepingAnnotation returns the annotation that forbids a deletion, or "". As in the daemon, an invalid value forbids it too.
-func keepingAnnotation(annotations map[string]string) config.Key {
-	for _, key := range []config.Key{"on-delete", "protect", "paused"} {
-		s, mistakes := key.Read(annotations)
-		if len(mistakes) > 0 || s.OnDelete.Value == config.Retain || s.Protect.Value || s.Paused.Value {
-			return key
-		}
-	}
-	return ""
 }
 
 // readCluster returns all that it could read, and the first error. namespace is LBSYNC_NAMESPACE.

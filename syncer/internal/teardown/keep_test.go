@@ -1,0 +1,63 @@
+package teardown
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+)
+
+func TestOnlyWhatTheDaemonHonoursKeepsABalancer(t *testing.T) {
+	for name, c := range map[string]struct {
+		annotation, label, reason string
+		tenant, keeps             bool
+	}{
+		"owner pauses":              {annotation: "paused=true", label: "namespace=shop", keeps: true},
+		"guest pauses":              {annotation: "paused=true", label: "namespace=other"},
+		"guest protects":            {annotation: "protect=true", label: "namespace=other"},
+		"last guest retains":        {annotation: "on-delete=retain", label: "owner-namespace=other"},
+		"tenant pauses":             {annotation: "paused=true", tenant: true},
+		"tenant mistypes a pause":   {annotation: "paused=ture", tenant: true},
+		"tenant protects":           {annotation: "protect=true", tenant: true},
+		"tenant mistypes protect":   {annotation: "protect=ture", tenant: true, keeps: true},
+		"tenant retains":            {annotation: "on-delete=retain", tenant: true, keeps: true},
+		"trusted since, and paused": {annotation: "paused=true", tenant: true, reason: "Paused", keeps: true},
+	} {
+		known := record.Record{UID: "u", Balancer: record.Balancer{ID: 1}}
+		if c.tenant {
+			known.Tenant = &record.Tenant{}
+		}
+		service := corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "u", Annotations: labels(c.annotation)}}
+		service.Status.Conditions = []metav1.Condition{{Type: "Degraded", Reason: c.reason}}
+		v := clusterView{services: []corev1.Service{service}, installations: []installation{{records: map[string]record.Record{"shop/web": known}}}}
+		b := &hetzner.Balancer{ID: 1, Labels: created("namespace=shop")}
+		if c.label != "" {
+			b.Labels = created("namespace=shop", c.label)
+		}
+		if reason := reasonToKeep(b, v.keepRequests()); (reason != "") != c.keeps {
+			t.Errorf("%s: got %q", name, reason)
+		}
+	}
+}
+
+func TestLeaseWithoutRecordsCountsOnlyIfNobodyHasThem(t *testing.T) {
+	for name, c := range map[string]struct {
+		recorded         string
+		unreadable, want bool
+	}{
+		"the real daemon is stopped": {recorded: "prod"},
+		"its records are unreadable": {recorded: "prod", unreadable: true, want: true},
+		"records of another cluster": {recorded: "test", want: true},
+	} {
+		v := clusterView{uid: "prod", installations: []installation{
+			{namespace: "lb", records: map[string]record.Record{"shop/web": {Cluster: c.recorded}}},
+			{namespace: "shop", holder: "pod", unreadable: c.unreadable},
+		}}
+		if _, got := v.runningDaemon("prod", ""); got != c.want {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
