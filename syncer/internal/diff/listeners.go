@@ -5,15 +5,22 @@ import (
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
 func (p *planner) listeners() {
 	// Updates go first: one may end a redirect and so free port 80.
+	for _, want := range p.updatedListeners() {
+		p.writeListener(want, hetzner.UpdateListener{Listener: want})
+	}
+	// If an update is skipped, its ports go alone: a node port that the Service gave up can pass to another Service.
 	for _, want := range p.want.Listeners {
-		if live, ok := p.have.Listener(want.Port); ok && !reflect.DeepEqual(live, want) {
-			p.writeListener(want, hetzner.UpdateListener{Listener: want})
+		if live, ok := p.have.Listener(want.Port); ok {
+			moved := withPortsOf(live, want)
+			p.doIf(!reflect.DeepEqual(live, moved), Step{Change: hetzner.UpdateListener{Listener: moved}})
 		}
 	}
 	for _, want := range p.want.Listeners {
@@ -25,6 +32,39 @@ func (p *planner) listeners() {
 	for _, unwanted := range p.unwantedListeners() {
 		p.doIf(!p.awaitsReplacement(unwanted), Step{Change: hetzner.RemoveListener{Listener: unwanted}})
 	}
+}
+
+// updatedListeners returns the wanted listeners that differ from their live ones.
+// Those that leave the fewest certificates on the balancer come first, to make room for the others.
+func (p *planner) updatedListeners() (updated []hetzner.Listener) {
+	countAfter := map[int]int{}
+	for _, want := range p.want.Listeners {
+		if live, ok := p.have.Listener(want.Port); ok && !reflect.DeepEqual(live, want) {
+			ids := sets.New(want.HTTP.Certificates...)
+			for _, other := range p.have.Listeners {
+				if other.Port != want.Port {
+					ids.Insert(other.HTTP.Certificates...)
+				}
+			}
+			updated, countAfter[want.Port] = append(updated, want), len(ids)
+		}
+	}
+	slices.SortStableFunc(updated, func(a, b hetzner.Listener) int { return countAfter[a.Port] - countAfter[b.Port] })
+	return updated
+}
+
+// withPortsOf returns the live listener with the wanted ports on the Nodes. A check of the destination
+// follows it. A check of another port also gets the wanted request, because the new port may not answer the old one.
+func withPortsOf(live, want hetzner.Listener) hetzner.Listener {
+	switch live.Check.Port {
+	case want.Check.Port: // it stays
+	case live.Destination:
+		live.Check.Port = want.Destination
+	default:
+		live.Check.Protocol, live.Check.Port, live.Check.HTTP = want.Check.Protocol, want.Check.Port, want.Check.HTTP
+	}
+	live.Destination = want.Destination
+	return live
 }
 
 func (p *planner) addListener(want hetzner.Listener) {
