@@ -29,7 +29,7 @@ func newCertificateUse() certificateUse {
 }
 
 func (u *certificateUse) add(serviceKey string, choice certificateChoice) {
-	u.wanted.Insert(choice.ids...)
+	u.wanted.Insert(choice.ids...).Insert(choice.heldBack...)
 	u.changes = append(u.changes, choice.changes...)
 	if choice.managed {
 		u.managed.Insert(serviceKey)

@@ -2,11 +2,13 @@ package model
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/tlssecret"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
@@ -18,24 +20,73 @@ func certificatesOf(listeners []ownedListener) sets.Set[int64] {
 	return ids
 }
 
+// portCertificates holds the certificate IDs of each listen port.
+type portCertificates map[int][]int64
+
+func (p portCertificates) count() int {
+	all := sets.New[int64]()
+	for _, ids := range p {
+		all.Insert(ids...)
+	}
+	return len(all)
+}
+
+// trySet replaces a port's certificates, unless that takes the balancer above the limit.
+func (p portCertificates) trySet(port int, ids []int64, limit int) bool {
+	old, allowed := p[port], max(limit, p.count())
+	if p[port] = ids; p.count() > allowed {
+		p[port] = old
+		return false
+	}
+	return true
+}
+
+// assignCertificates changes one listener at a time, as Hetzner does. It returns the
+// result, and the ports whose wanted certificates do not fit.
+func assignCertificates(wanted []ownedListener, limit int, live *observe.State) (assigned portCertificates, blocked sets.Set[int]) {
+	assigned, blocked = portCertificates{}, sets.New[int]()
+	for _, l := range wanted {
+		current, _ := live.Balancer.Listener(l.Port)
+		assigned[l.Port] = current.HTTP.Certificates
+		blocked.Insert(l.Port)
+	}
+	// One listener's change can make room for another's.
+	for progress := true; progress; {
+		progress = false
+		for _, l := range wanted {
+			if blocked.Has(l.Port) && assigned.trySet(l.Port, l.HTTP.Certificates, limit) {
+				blocked.Delete(l.Port)
+				progress = true
+			}
+		}
+	}
+	return assigned, blocked
+}
+
+// certificateRoom returns how many certificates the type must take. While a
+// certificate that several listeners share is replaced, the old and the new one both count.
+func certificateRoom(wanted []ownedListener, live *observe.State) int {
+	room := len(certificatesOf(wanted))
+	for ; room > 0; room++ {
+		if _, blocked := assignCertificates(wanted, room, live); len(blocked) == 0 {
+			break
+		}
+	}
+	return room
+}
+
 // fitCertificates keeps the certificates that are in use, and adds new ones while the type has room.
-// A live listener whose certificates do not fit keeps its own, and a new one is not opened.
+// A live listener whose certificates do not fit gets a part of its change, and a new one is not opened.
 func fitCertificates(wanted []ownedListener, size size, live *observe.State) (fitting []ownedListener, found Findings) {
-	count := len(certificatesOf(wanted))
-	if size.maxCertificates == 0 || count <= size.maxCertificates {
+	room := certificateRoom(wanted, live)
+	if size.maxCertificates == 0 || room <= size.maxCertificates {
 		return wanted, found
 	}
-	why := fmt.Sprintf("an %s takes %d certificates, and %d are asked for", size.balancerType.Name, size.maxCertificates, count)
-	remedy := size.growthRemedy(demand{certificates: count}) + "use fewer certificates"
-	assigned := sets.New[int64]()
-	for _, l := range live.Balancer.Listeners {
-		assigned.Insert(l.HTTP.Certificates...)
-	}
+	why, remedy := tooManyCertificates(len(certificatesOf(wanted)), room, size)
+	assigned, blocked := assignCertificates(wanted, size.maxCertificates, live)
 	for _, l := range wanted {
-		current, isLive := live.Balancer.Listener(l.Port)
-		switch with := assigned.Clone().Insert(l.HTTP.Certificates...); {
-		case len(with) <= max(size.maxCertificates, len(assigned)):
-			assigned = with
+		switch current, isLive := live.Balancer.Listener(l.Port); {
+		case !blocked.Has(l.Port):
 		case !isLive:
 			found.skipListener(l.owner, l.Port, problem.TooManyCertificates, why, remedy)
 			continue
@@ -44,11 +95,49 @@ func fitCertificates(wanted []ownedListener, size size, live *observe.State) (fi
 				Reason: problem.TooManyCertificates, Subject: fmt.Sprint(l.Port), Remedy: remedy,
 				Message: fmt.Sprintf("port %d does not get its new certificates: %s", l.Port, why),
 			})
-			if l.HTTP.Certificates = current.HTTP.Certificates; current.Protocol != "https" {
+			if current.Protocol != "https" {
 				l.Listener = spec.WithDestination(current, l.Destination)
+				break
 			}
+			renewed, reduced := partialChanges(current.HTTP.Certificates, l.HTTP.Certificates, live.Catalog)
+			if !assigned.trySet(l.Port, renewed, size.maxCertificates) {
+				assigned[l.Port] = reduced
+			}
+			l.HTTP.Certificates = assigned[l.Port]
 		}
 		fitting = append(fitting, l)
 	}
 	return fitting, found
+}
+
+// partialChanges returns two parts of a change that does not fit as a whole. renewed has only
+// the renewals. reduced has only the removals, which make room for the renewals. It removes
+// nothing if another new certificate is wanted, because that one may be the replacement.
+func partialChanges(current, wanted []int64, catalog *observe.Catalog) (renewed, reduced []int64) {
+	have, want := sets.New(current...), sets.New(wanted...)
+	added, dropped := want.Difference(have), certificatesByID(sets.List(have.Difference(want)), catalog)
+	renewals, replaced := sets.New[int64](), sets.New[int64]()
+	for _, c := range certificatesByID(sets.List(added), catalog) {
+		for _, old := range dropped {
+			if (readyCertificate{c, c.Labels[tlssecret.LabelSecret]}).renews(old) {
+				renewals.Insert(c.ID)
+				replaced.Insert(old.ID)
+			}
+		}
+	}
+	reduced = slices.Clone(current)
+	if renewals.Equal(added) {
+		reduced = sets.List(have.Intersection(want).Union(replaced))
+	}
+	return sets.List(have.Difference(replaced).Union(renewals)), reduced
+}
+
+func tooManyCertificates(count, room int, size size) (why, remedy string) {
+	limit := fmt.Sprintf("an %s takes %d certificates", size.balancerType.Name, size.maxCertificates)
+	growth := size.growthRemedy(demand{certificates: room})
+	if count > size.maxCertificates {
+		return fmt.Sprintf("%s, and %d are asked for", limit, count), growth + "use fewer certificates"
+	}
+	return fmt.Sprintf("%s, and the change needs %d for a moment, because ports that share a certificate change one after the other", limit, room),
+		fmt.Sprintf("%sremove %d of the certificates that the balancer has now, and name no new one until that is done", growth, room-size.maxCertificates)
 }

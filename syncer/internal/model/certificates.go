@@ -23,6 +23,8 @@ type certificateChoice struct {
 	// ids are the certificates that were found. usable means that the listener can have exactly these.
 	ids    []int64
 	usable bool
+	// heldBack are wanted too, but their source cannot be used yet.
+	heldBack []int64
 	// uncertain means that a missing or invalid setting hides which certificates are wanted.
 	uncertain bool
 	managed   bool
@@ -34,8 +36,12 @@ func chooseCertificates(service *spec.Service, s *config.Settings, current hetzn
 	managed, secrets := s.CertificateType.Value == config.Managed, s.TLSSecrets.Value
 	choice := certificateChoice{usable: true}
 	switch {
-	case s.CertificateType.Invalid, s.TLSSecrets.Invalid, !managed && s.Certificates.Invalid, managed && (s.ManagedDomains.Invalid || s.ManagedName.Invalid || s.ManagedStaging.Invalid):
+	case s.TLSSecrets.Invalid:
 		choice = certificateChoice{uncertain: true}
+	case s.CertificateType.Invalid, !managed && s.Certificates.Invalid, managed && (s.ManagedDomains.Invalid || s.ManagedName.Invalid || s.ManagedStaging.Invalid):
+		if choice = (certificateChoice{uncertain: true}); current.Protocol == "https" {
+			choice = choice.withSecrets(service, secrets, current, live)
+		}
 	case managed && len(s.ManagedDomains.Value) > 0:
 		choice = managedCertificate(service, s, current, live).withSecrets(service, secrets, current, live)
 	case len(secrets) > 0 && (managed || !s.Certificates.Stated()): // Secrets replace the certificates that were inherited at a takeover

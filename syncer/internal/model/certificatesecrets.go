@@ -22,6 +22,9 @@ import (
 // withSecrets adds the certificates of TLS Secrets to those from other sources.
 func (choice certificateChoice) withSecrets(service *spec.Service, names []string, current hetzner.Listener, live *observe.State) certificateChoice {
 	othersUsable, secretOf := choice.usable, map[int64]string{}
+	if !othersUsable {
+		choice.ids, choice.heldBack = nil, choice.ids
+	}
 	for _, name := range names {
 		secret := live.Secrets.Get(service.Namespace(), name)
 		if p, found := secretProblem(service, name, secret, live); found {
@@ -35,9 +38,9 @@ func (choice certificateChoice) withSecrets(service *spec.Service, names []strin
 		}
 		choice.usable, choice.changes = false, append(choice.changes, upload)
 	}
-	// One bad Secret must not stop the renewal of the others. But a listener that
-	// serves with another protocol changes to HTTPS only when it has every certificate.
-	if othersUsable && !choice.usable && len(choice.ids) > 0 && (current.Port == 0 || current.Protocol == "https") {
+	// A bad Secret, or a fault in another source, must not stop the renewal of the good Secrets. But
+	// a listener that serves with another protocol changes to HTTPS only when it has every certificate.
+	if !choice.usable && len(choice.ids) > 0 && (current.Protocol == "https" || current.Port == 0 && othersUsable) {
 		var ready []readyCertificate
 		for _, c := range certificatesByID(choice.ids, live.Catalog) {
 			ready = append(ready, readyCertificate{c, secretOf[c.ID]})
@@ -55,15 +58,16 @@ type readyCertificate struct {
 	secret string
 }
 
-// notReplaced returns the IDs of the live certificates that no new one replaces. Two Secrets can have
-// the same domains, so a replacement must also have the same source. In doubt, a certificate stays.
+// renews compares the source too, because two Secrets can have the same domains.
+func (c readyCertificate) renews(old hetzner.Certificate) bool {
+	return c.secret == old.Labels[tlssecret.LabelSecret] && sets.New(c.Domains...).HasAll(old.Domains...)
+}
+
+// notReplaced returns the IDs of the live certificates that no new one replaces. In doubt, a certificate stays.
 func notReplaced(current []int64, listed []hetzner.Certificate, ready []readyCertificate) []int64 {
 	kept := slices.Clone(current)
 	for _, old := range listed {
-		replaced := slices.ContainsFunc(ready, func(c readyCertificate) bool {
-			return !slices.Contains(current, c.ID) && c.secret == old.Labels[tlssecret.LabelSecret] && sets.New(c.Domains...).HasAll(old.Domains...)
-		})
-		if replaced {
+		if slices.ContainsFunc(ready, func(c readyCertificate) bool { return !slices.Contains(current, c.ID) && c.renews(old) }) {
 			kept = slices.DeleteFunc(kept, func(id int64) bool { return id == old.ID })
 		}
 	}

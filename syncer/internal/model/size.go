@@ -37,7 +37,7 @@ func (d demand) fits(t hetzner.TypeInfo) bool {
 // chooseSize compares types by name: a larger type has a later name.
 func chooseSize(s *spec.Spec, live *observe.State, listeners listeners, targets *targets) size {
 	stated, maxType, current := s.Balancer.Type, s.Balancer.MaxType, liveType(live)
-	need := demand{len(listeners.all), targets.count(), len(certificatesOf(listeners.all))}
+	need := demand{len(listeners.all), targets.count(), certificateRoom(listeners.all, live)}
 	result := size{offered: offeredTypes(live), Findings: Findings{blocksCreate: stated.Invalid}}
 	want := current
 	if applies(stated, live) && (stated.Given() || !live.Exists()) && stated.Value != current.Name {
