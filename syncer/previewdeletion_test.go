@@ -21,6 +21,6 @@ func TestPlanPromisesToKeepOnlyTheBalancerOfAServedService(t *testing.T) {
 		w.AwaitReady("protected")
 		text, err = w.Run(nil, "plan")
 		w.Must(err)
-		w.Expect(strings.Count(text, "the balancer is kept") == 3 && !strings.Contains(text, "does not serve"), "while it runs:\n%s", text)
+		w.Expect(strings.Count(text, "If the Service is deleted, the balancer is kept") == 2 && !strings.Contains(text, "does not serve"), "while it runs:\n%s", text)
 	})
 }
