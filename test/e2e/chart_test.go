@@ -110,6 +110,15 @@ func TestPrometheusRuleHoldsTheAlerts(t *testing.T) {
 	w.Expect(ContainsAll(fmt.Sprint(groups), "alert:LBSyncServiceNotReady", "{{ $labels.service }}"), "PrometheusRule: %v", rule)
 }
 
+func TestNullVariableCountsAsUnset(t *testing.T) {
+	w := world(t)
+	want := deploymentIn(w, helm(w, "kube-system")).Spec.Template.Spec.Containers[0].Env
+	for _, flag := range []string{"--set=env=null", "--set=env.HCLOUD_TOKEN_FILE=null,env.HCLOUD_NETWORK=null"} {
+		diff := cmp.Diff(want, deploymentIn(w, helm(w, "kube-system", flag)).Spec.Template.Spec.Containers[0].Env)
+		w.Expect(diff == "", "%s:\n%s", flag, diff)
+	}
+}
+
 func TestChartRefusesMistakes(t *testing.T) {
 	w := world(t)
 	path, err := Tool("helm")

@@ -71,7 +71,11 @@ spec:
           {{- end }}
           env:
             {{- $shipped := dict "HCLOUD_TOKEN_FILE" "/etc/hcloud/token" "LBSYNC_CLAIM_UNCLASSED" .Values.claimUnclassed }}
-            {{- range $name, $value := mergeOverwrite $shipped .Values.env }}
+            {{- $stated := dict }}
+            {{- range $name, $value := .Values.env }}
+            {{- if not (kindIs "invalid" $value) }}{{ $_ := set $stated $name $value }}{{ end }}
+            {{- end }}
+            {{- range $name, $value := mergeOverwrite $shipped $stated }}
             - name: {{ $name }}
               {{- if not (kindIs "map" $value) }}
               value: {{ include "hcloud-lb-sync.string" $value | quote }}
