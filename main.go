@@ -89,9 +89,11 @@ func run(command config.Command, c *config.Config) error {
 	a := &app{config: c, log: report.NewLogger(os.Stderr, c.LogLevel, c.LogFormat)}
 	a.journal = report.NewJournal(a.log)
 	report.RouteKlog(a.log, a.journal.ClusterIsDown)
+	var unknown []problem.Problem
 	for _, name := range c.Unknown {
-		a.journal.Warn(report.Subject{}, problem.Problem{Reason: problem.UnknownVariable, Message: name.Message, Remedy: name.Remedy})
+		unknown = append(unknown, problem.Problem{Reason: problem.UnknownVariable, Subject: name.Name, Message: name.Message, Remedy: name.Remedy})
 	}
+	a.journal.Problems("variables", report.Subject{}, unknown...)
 	switch command.Name {
 	case config.ReleaseCommand:
 		return a.release(ctx)

@@ -31,7 +31,12 @@ func TestCommandLine(t *testing.T) {
 		output, err := w.Run(c.env, c.args...)
 		w.Expect((err != nil) == c.fails && ContainsAll(fmt.Sprint(output, err), c.want...), "%v %v: %s %v", c.env, c.args, output, err)
 	}
-	w.Start("LBSYNC_WORKER=3").Await("UnknownVariable", "use LBSYNC_WORKERS")
+	d := w.Start("LBSYNC_WORKER=3", withHTTP)
+	d.Await("UnknownVariable", "use LBSYNC_WORKERS")
+	w.Eventually("the typo to show in a metric", func() bool {
+		_, body := d.Get("/metrics")
+		return strings.Contains(body, `lbsync_problems{reason="UnknownVariable"} 1`)
+	})
 }
 
 func TestPlanAndDryRunShowWhatTheDaemonThenDoes(t *testing.T) {
