@@ -60,13 +60,17 @@ func previewBalancer(b *hetzner.Balancer, origin record.Origin, certificates []h
 	return balancerPreview{b.ID, b.Name, origin, p}
 }
 
-// previewHealth returns the health of each Node that is a target, on each of the Service's ports.
+// previewHealth returns the health of each target on each of the Service's ports. A target without a Node goes by its own name.
 func previewHealth(r *result, key string) (health []nodeHealth) {
 	for _, target := range r.live.Balancer.Targets {
 		node := cmp.Or(r.wanted.NodeOf[target.Machine()], r.wanted.Removals[target.Machine()].Node)
-		if node == "" {
+		if target.Selector != "" {
 			continue
 		}
+		if known := r.live.NodeOf(target); node == "" && known != nil {
+			node = known.Name
+		}
+		node = cmp.Or(node, target.String())
 		for _, listener := range r.wanted.Listeners[key] {
 			health = append(health, nodeHealth{node, listener.Port, cmp.Or(r.live.Balancer.TargetHealth[target][listener.Port], "unknown")})
 		}

@@ -8,6 +8,19 @@ import (
 	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
 )
 
+func TestPlanShowsTheHealthOfTargetsThatAreNotOurs(t *testing.T) {
+	simulate(t, func(w *World) {
+		id := w.AddNode("node")
+		w.Cloud.Edit(func(s *cloud.State) { s.AddBalancer("web").Targets = []cloud.Target{{Server: id}} })
+		w.Start()
+		w.AddService("web", Set("name=web", "targets=none"))
+		w.AwaitReady("web")
+		text, err := w.Run(nil, "plan")
+		w.Must(err)
+		w.Expect(ContainsAll(text, "Other target node; port 80 healthy"), "plan:\n%s", text)
+	})
+}
+
 func TestPlanShowsWhatTheConsoleWould(t *testing.T) {
 	simulate(t, func(w *World) {
 		ids := w.AddNodes("node", 2)

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/daemonenv"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
@@ -71,6 +73,15 @@ func (p servicePreview) print(w io.Writer) {
 			verdict = "target"
 		}
 		fmt.Fprintf(w, "    %s\t%s\t%s\n", v.Node, verdict, strings.TrimSpace(v.Target+prefixed(" ", string(v.Reason))+prefixed(": ", v.Message))+describeHealth(p.Health, v.Node))
+	}
+	var others []string
+	for _, h := range p.Health {
+		if !slices.ContainsFunc(p.Nodes, func(v model.Verdict) bool { return v.Node == h.Node }) {
+			others = append(others, h.Node)
+		}
+	}
+	for _, name := range slices.Compact(others) {
+		fmt.Fprintf(w, "  Other target %s%s\n", name, describeHealth(p.Health, name))
 	}
 }
 
