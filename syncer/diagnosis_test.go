@@ -169,6 +169,19 @@ func TestNodesThatKeepFailingUnderPolicyClusterAreNamed(t *testing.T) {
 	})
 }
 
+func TestUnhealthyNodeIsNamedDespiteACordonOrTheCheckOfKubeProxy(t *testing.T) {
+	simulate(t, func(w *World) {
+		ids := w.AddNodes("node", 2)
+		w.SetPods("web", "node-1", "node-2")
+		w.EditNode("node-2", cordon)
+		w.Start()
+		w.AddService("web", Set("health-check-port=10256"))
+		w.AwaitReady("web")
+		failOnServers(w, ids[1])
+		w.AwaitProblem("web", "TargetsUnhealthy", "Node node-2,")
+	})
+}
+
 func TestHCCMIsNotBlamedForChangesToAServiceWithAClass(t *testing.T) {
 	simulate(t, func(w *World) {
 		w.AddNode("node")

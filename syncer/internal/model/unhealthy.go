@@ -11,8 +11,12 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
+
+// kubeProxyHealthPort is where kube-proxy reports its own health by default.
+const kubeProxyHealthPort = 10256
 
 // unhealthyNodes are the Nodes that keep failing a check that other Nodes pass.
 type unhealthyNodes struct {
@@ -21,7 +25,7 @@ type unhealthyNodes struct {
 	since map[string]time.Time
 }
 
-// findUnhealthyNodes looks only at checks that every Node should pass: those of a node port under policy Cluster.
+// findUnhealthyNodes looks only at checks that every Node should pass: under policy Cluster, those of a node port or of kube-proxy.
 func findUnhealthyNodes(s *spec.Spec, live *observe.State, listeners fittingListeners, targets fittingTargets) unhealthyNodes {
 	u := unhealthyNodes{since: map[string]time.Time{}}
 	for _, service := range s.Active {
@@ -30,10 +34,10 @@ func findUnhealthyNodes(s *spec.Spec, live *observe.State, listeners fittingList
 		}
 		var names, ports, checked []string
 		for _, l := range listeners.byService[service.Key] {
-			if !slices.ContainsFunc(service.Ports, func(p spec.Port) bool { return int(p.NodePort) == l.Check.Port }) {
+			if l.Check.Port != kubeProxyHealthPort && !slices.ContainsFunc(service.Ports, func(p spec.Port) bool { return int(p.NodePort) == l.Check.Port }) {
 				continue
 			}
-			if failing := u.failingOn(l, targets.nodeOf, live); len(failing) > 0 {
+			if failing := u.failingOn(l, targets.nodeOf, live.Pods[service.Key], live); len(failing) > 0 {
 				names, ports, checked = append(names, failing...), append(ports, fmt.Sprint(l.Port)), append(checked, fmt.Sprint(l.Check.Port))
 			}
 		}
@@ -51,7 +55,7 @@ func findUnhealthyNodes(s *spec.Spec, live *observe.State, listeners fittingList
 }
 
 // failingOn names a Node only when two reads, far enough apart, and all between them have shown it to fail.
-func (u *unhealthyNodes) failingOn(l hetzner.Listener, nodeOf map[hetzner.Target]string, live *observe.State) (names []string) {
+func (u *unhealthyNodes) failingOn(l hetzner.Listener, nodeOf map[hetzner.Target]string, pods topology.Pods, live *observe.State) (names []string) {
 	b := &live.Balancer
 	if health := b.Health[l.Port]; health.Unhealthy == 0 || health.Healthy == 0 {
 		return nil
@@ -59,7 +63,7 @@ func (u *unhealthyNodes) failingOn(l hetzner.Listener, nodeOf map[hetzner.Target
 	timeToRecover := time.Duration(l.Check.Interval*l.Check.Retries) * time.Second
 	for target, byPort := range b.TargetHealth {
 		node := live.Nodes.Named(nodeOf[target.Machine()])
-		if byPort[l.Port] != hetzner.Unhealthy || node == nil || node.Leaving || node.Cordoned {
+		if byPort[l.Port] != hetzner.Unhealthy || node == nil || node.Leaving || node.Cordoned && !pods[node.Name].Ready() {
 			continue
 		}
 		key := fmt.Sprintf("unhealthy %d %s", l.Port, node.UID)
