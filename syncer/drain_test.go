@@ -111,6 +111,9 @@ func TestCordonsTakeOutAtMostHalfOfTheTargets(t *testing.T) {
 			w.EditNode(fmt.Sprint("node-", i+1), cordon)
 		}
 		w.AwaitTargets("web", ids[2:]...)
+		plan, err := w.Run(nil, "plan")
+		w.Must(err)
+		w.Expect(ContainsAll(plan, "NodeCordoned: it stays, because cordons take out at most half"), "plan:\n%s", plan)
 		// The Node that is really being drained takes the place of one that is only cordoned.
 		w.SetPods("web", "node-5:draining")
 		w.AwaitTargets("web", ids[1:4]...)
@@ -317,5 +320,88 @@ func TestPodsThatKeepMovingAreDampedButNeverLeftWithoutATarget(t *testing.T) {
 		w.SetPods("web", "node-1:draining", "node-2")
 		w.Wait(3 * time.Second)
 		w.Expect(slices.Contains(w.Reached("web"), ids[1]), "the Node with the only ready pod is held back")
+	})
+}
+
+func TestRollingUpdateDrainsASharedBalancerUnlessAnotherServiceNeedsTheNode(t *testing.T) {
+	for name, c := range map[string]struct {
+		web, db, dbPod string
+		local, drains  bool
+	}{
+		"Cluster":               {"web", "drain=auto", "node-1", false, true},
+		"Local, no pod there":   {"web", "drain=auto", "node-3", true, true},
+		"Local, a pod there":    {"web", "drain=auto", "node-1", true, false},
+		"drain off":             {"web", "drain=off", "node-3", false, false},
+		"the update of a guest": {"other/web", "drain=auto", "node-3", false, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(w *World) {
+				ids := w.AddNodes("node", 3)
+				w.Start()
+				w.SetPods("db", c.dbPod)
+				w.SetPods(c.web, "node-1", "node-2")
+				w.AddService("db", Ports(5432), Set("name=shared", "share-with="+w.Name("other"), c.db), func(s *corev1.Service) {
+					if c.local {
+						Local(s)
+					}
+				})
+				w.AwaitReady("db")
+				w.AddService(c.web, Local, Set("name=shared"))
+				w.AwaitReady(c.web)
+				w.Wait(5 * time.Second)
+				w.SetPods(c.web, "node-1:draining", "node-2")
+				w.Wait(5 * time.Second)
+				w.Expect(slices.Contains(w.Reached("shared"), ids[0]) != c.drains, "targets: %v", w.Reached("shared"))
+				w.SetPods(c.web, "node-2")
+				w.AwaitTargets("shared", ids...)
+			})
+		})
+	}
+}
+
+func TestNodesThatHetznerRefusesDoNotCountForTheHalf(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNodes("node", 4)
+		w.Start()
+		w.AddService("web")
+		w.AwaitReady("web")
+		refusing(w, "invalid_input", "add_target")
+		w.AddNodes("new", 4)
+		w.AwaitProblem("web", "NodeRefused", "new-1, new-2, new-3")
+		w.Wait(time.Second)
+		for i := range 3 {
+			w.EditNode(fmt.Sprint("node-", i+1), cordon)
+		}
+		w.Wait(time.Minute)
+		w.Expect(len(w.Reached("web")) == 2, "targets: %v", w.Reached("web"))
+	})
+}
+
+func TestCrashLoopOnACordonedNodeCostsNoWrite(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNodes("node", 3)
+		d := w.Start()
+		w.SetPods("web", "node-1")
+		w.AddService("web", Local)
+		w.AwaitReady("web")
+		w.EditNode("node-1", cordon)
+		d.Settled()
+		before := len(w.Cloud.Requests())
+		for range 3 {
+			w.SetPods("web", "node-1:starting")
+			w.Wait(30 * time.Second)
+			w.SetPods("web", "node-1")
+			w.Wait(10 * time.Second)
+		}
+		w.Expect(len(w.Writes(before)) == 0, "writes: %v", w.Writes(before))
+	})
+}
+
+func TestSlowCheckNoticeNamesTheEntryInPorts(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNode("node")
+		d := w.Start()
+		w.AddService("web", Local, Set("ports=80: {health-check-interval: 15}"))
+		d.Await("SlowHealthCheck", "entry in hcloud-lb-sync/ports, set health-check-interval")
 	})
 }

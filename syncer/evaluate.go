@@ -35,7 +35,6 @@ const (
 type stageInput struct {
 	observe     observe.Input
 	attempts    schedule.Attempts
-	newTargets  sets.Set[hetzner.Target]
 	healthWait  schedule.HealthWait
 	leaderSince time.Time
 	holds       schedule.Holds
@@ -102,7 +101,7 @@ func (s *Syncer) stageInput(resolver ownership.Resolver, group ownership.Group, 
 	if use != forPreview {
 		in.holds = schedule.Holds{QuotaLow: s.hetzner.Usage().Low, EditsUntil: s.states.editsHeldUntil(group), Unrecorded: use == forUnrecorded}
 	}
-	in.newTargets, in.healthWait = s.states.healthHistory(group.Writer().Key)
+	in.healthWait = s.states.healthWait(group.Writer().Key)
 	if !s.config.DryRun {
 		in.leaderSince = s.leaderSince
 	}

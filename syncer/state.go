@@ -51,7 +51,6 @@ type balancerState struct {
 	// unrecorded are our targets according to a record that could not be written.
 	unrecorded []hetzner.Target
 	flaps      schedule.Flaps
-	newTargets sets.Set[hetzner.Target]
 	healthWait schedule.HealthWait
 	podStops   map[string]observe.PodStops
 	// nodeOf names the Node of each wanted or live target, for the log.
@@ -154,9 +153,9 @@ func (s *stateStore) history(group ownership.Group, now time.Time) (observe.Hist
 	return history, b.attempts.AfterEdit(history.EditedAt)
 }
 
-func (s *stateStore) healthHistory(key string) (newTargets sets.Set[hetzner.Target], wait schedule.HealthWait) {
-	s.with(key, func(state *serviceState) { newTargets, wait = state.balancer.newTargets, state.balancer.healthWait })
-	return newTargets, wait
+func (s *stateStore) healthWait(key string) (wait schedule.HealthWait) {
+	s.with(key, func(state *serviceState) { wait = state.balancer.healthWait })
+	return wait
 }
 
 // countRemoval notes that a Node's target was removed, to find Nodes that flap.
@@ -175,7 +174,7 @@ func (s *stateStore) rememberResult(r *result) {
 	state := s.getLocked(r.key())
 	b := &state.balancer
 	b.graceStarts, b.backlog = r.wanted.GraceStarts, len(r.plan.Steps)
-	b.newTargets, b.healthWait, b.podStops = r.plan.NewTargets, r.work.HealthWait, r.live.PodStops
+	b.healthWait, b.podStops = r.work.HealthWait, r.live.PodStops
 	if r.spec.Paused {
 		b.backlog = 0
 	}
@@ -209,7 +208,7 @@ func (s *stateStore) addResult(key string, result schedule.Result) {
 		if result.Err == nil {
 			state.progress.StepSucceeded(result.At)
 		}
-		b.attempts[result.Step.Key] = b.attempts[result.Step.Key].After(result, s.timings)
+		b.attempts.Add(result, s.timings)
 	})
 }
 

@@ -82,7 +82,9 @@ type Balancer struct {
 	ReverseDNS []string         `json:"reverseDNS,omitempty"`
 	// UnknownTargets were there when the records were lost, so they may or may not be ours.
 	UnknownTargets []hetzner.Target `json:"unknownTargets,omitempty"`
-	Original       Original         `json:"original,omitzero"`
+	// NewTargets replace other targets, and have not passed their health checks yet.
+	NewTargets []hetzner.Target `json:"newTargets,omitempty"`
+	Original   Original         `json:"original,omitzero"`
 
 	// ServerLabel is the key of the label that makes servers targets.
 	ServerLabel string `json:"serverLabel,omitempty"`
@@ -107,4 +109,6 @@ type Undo struct {
 	Attachment hetzner.Attachment `json:"attachment,omitzero"`
 	Target     hetzner.Target     `json:"target,omitzero"`
 	Listener   hetzner.Listener   `json:"listener,omitzero"`
+	// OnlyHealthy means that no other target was healthy. Target then also comes back if its replacement fails the health check.
+	OnlyHealthy bool `json:"onlyHealthy,omitempty"`
 }

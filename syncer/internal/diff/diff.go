@@ -27,7 +27,9 @@ type Plan struct {
 	// LosesRequests means that requests fail until one of the Awaited targets is healthy.
 	LosesRequests bool
 	// NewTargets are the replacements that have not been healthy yet.
-	NewTargets sets.Set[hetzner.Target]
+	NewTargets []hetzner.Target
+	// Unconfirmed has replaced the only healthy target, and has not passed its check yet. It is zero if there is none.
+	Unconfirmed hetzner.Target
 }
 
 // All returns every step, also those that are skipped or waiting.
@@ -37,8 +39,10 @@ func (p Plan) All() []Step { return slices.Concat(p.Steps, p.Skipped, p.Waiting)
 type History struct {
 	// Undo is the recorded part to put back if its replacement fails.
 	Undo record.Undo
-	// NewTargets are the replacements that had not been healthy yet in the last Plan.
-	NewTargets sets.Set[hetzner.Target]
+	// NewTargets are those of the last Plan. They are recorded, so that a new leader waits for them too.
+	NewTargets []hetzner.Target
+	// NeverPassed is an Unconfirmed target whose time to pass is over, or zero.
+	NeverPassed hetzner.Target
 	// Skip says which steps may not be tried now.
 	Skip func(Step) bool
 }
@@ -52,6 +56,7 @@ type planner struct {
 	skip       func(Step) bool
 
 	wantedTargets sets.Set[hetzner.Target]
+	foreign       []hetzner.Target
 	removals      map[hetzner.Target]model.Removal
 	servingPorts  []model.ServingPort
 }
@@ -60,9 +65,12 @@ type planner struct {
 func Build(live hetzner.Balancer, wanted *model.Wanted, history History) Plan {
 	p := &planner{
 		have: live, want: wanted.Balancer, undo: history.Undo, skip: history.Skip,
-		wantedTargets: sets.New(wanted.Balancer.Targets...), removals: wanted.Removals, servingPorts: wanted.ServingPorts,
+		wantedTargets: sets.New(wanted.Balancer.Targets...), foreign: wanted.ForeignTargets, removals: wanted.Removals, servingPorts: wanted.ServingPorts,
 	}
 	p.NewTargets = p.findNewTargets(history.NewTargets)
+	if p.Unconfirmed = p.findUnconfirmed(); p.hasUnconfirmed() && p.Unconfirmed == history.NeverPassed {
+		p.removeUnconfirmed()
+	}
 	if !p.prepareRelated(wanted.Related) {
 		return p.Plan
 	}
@@ -150,9 +158,9 @@ func appendOnce(steps []Step, step Step) []Step {
 	return append(steps, step)
 }
 
-// doAfterTargets is for a step that Hetzner refuses while the old targets are there.
+// doAfterTargets is for a step that Hetzner refuses while the old targets are there, or that would keep them from coming back.
 func (p *planner) doAfterTargets(needed bool, step Step) {
-	if needed && len(p.Waiting) > 0 {
+	if needed && (len(p.Waiting) > 0 || p.hasUnconfirmed()) {
 		p.wait(step)
 	} else {
 		p.doIf(needed, step)
@@ -189,7 +197,7 @@ func (p *planner) addOrRollBack(change hetzner.Change) {
 
 func (p *planner) network() {
 	have, want := p.have.Attachment, p.want.Attachment
-	inUse := !p.have.Public || slices.ContainsFunc(p.have.Targets, hetzner.Target.NeedsNetwork)
+	inUse := !p.have.Public || p.hasUnconfirmed() || slices.ContainsFunc(p.have.Targets, hetzner.Target.NeedsNetwork)
 	switch {
 	case have.Satisfies(want):
 	case want.Network == 0:

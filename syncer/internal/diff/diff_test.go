@@ -101,6 +101,7 @@ func TestWhenATargetMayBeRemoved(t *testing.T) {
 		"it fails itself":                    {[]hetzner.HealthStatus{unhealthy, unhealthy}, problem.NodeNotSelected, true},
 		"a switch waits for its replacement": {[]hetzner.HealthStatus{healthy, healthy, unknown}, problem.NodeNotSelected, false},
 		"a drain needs any healthy target":   {[]hetzner.HealthStatus{healthy, healthy, unknown}, problem.NodeLeaving, true},
+		"most wanted Nodes are broken":       {[]hetzner.HealthStatus{healthy, healthy, unhealthy, unhealthy}, problem.NodeNotSelected, false},
 		"an old broken Node blocks nothing":  {[]hetzner.HealthStatus{healthy, healthy, unhealthy}, problem.NodeNotSelected, true},
 	} {
 		live := hetzner.Balancer{ID: 1, Public: true, Type: hetzner.Types[0], Listeners: []hetzner.Listener{{Port: 80}}, TargetHealth: map[hetzner.Target]map[int]hetzner.HealthStatus{}}

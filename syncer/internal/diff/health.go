@@ -3,8 +3,6 @@ package diff
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/model"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/observe"
@@ -45,11 +43,17 @@ func (p *planner) isAwaited(target hetzner.Target) bool {
 	})
 }
 
-// pendingReplacements returns the new targets that have not passed their checks yet.
+// pendingReplacements returns the new targets that have not passed their checks yet. An older Node
+// that is broken must not block every change, so it counts only if most wanted targets fail.
 func (p *planner) pendingReplacements() []hetzner.Target {
-	return slices.DeleteFunc(slices.Clone(p.want.Targets), func(t hetzner.Target) bool {
+	ours := slices.DeleteFunc(slices.Clone(p.want.Targets), func(t hetzner.Target) bool { return t.Selector != "" || slices.Contains(p.foreign, t) })
+	failing := slices.DeleteFunc(slices.Clone(ours), func(t hetzner.Target) bool { return !p.isAwaited(t) })
+	if 2*len(failing) > len(ours) {
+		return failing
+	}
+	return slices.DeleteFunc(failing, func(t hetzner.Target) bool {
 		unchecked := p.has(t) && len(p.have.TargetHealth[t]) == 0
-		return !p.isAwaited(t) || !unchecked && !p.NewTargets.Has(t)
+		return !unchecked && !slices.Contains(p.NewTargets, t)
 	})
 }
 
@@ -101,11 +105,8 @@ func (p *planner) mayTakeOut(old hetzner.Target) bool {
 	if slices.ContainsFunc(p.pendingReplacements(), p.has) {
 		return false
 	}
-	// A new leader does not know which targets are new. If all wanted ones fail, it must not go on either.
-	added := slices.DeleteFunc(slices.Clone(p.want.Targets), func(t hetzner.Target) bool { return !p.has(t) })
 	return !slices.ContainsFunc(ports, func(port model.ServingPort) bool {
-		allFail := slices.ContainsFunc(added, p.isAwaited) && !slices.ContainsFunc(added, func(t hetzner.Target) bool { return p.serves(t, port) })
-		return allFail || !p.hasOtherHealthyTarget(old, port) && p.hasOtherCandidate(old, port)
+		return !p.hasOtherHealthyTarget(old, port) && p.hasOtherCandidate(old, port)
 	})
 }
 
@@ -134,16 +135,16 @@ func (p *planner) isOnlyWorkingTarget(target hetzner.Target) bool {
 }
 
 // findNewTargets returns the wanted targets that replace others and have not been healthy yet.
-func (p *planner) findNewTargets(earlier sets.Set[hetzner.Target]) sets.Set[hetzner.Target] {
-	found := sets.New[hetzner.Target]()
+func (p *planner) findNewTargets(earlier []hetzner.Target) (found []hetzner.Target) {
 	if len(p.unwantedTargets()) == 0 {
-		return found
+		return nil
 	}
 	for _, target := range p.want.Targets {
-		if (earlier.Has(target) || !p.has(target)) && p.isAwaited(target) {
-			found.Insert(target)
+		if (slices.Contains(earlier, target) || !p.has(target)) && p.isAwaited(target) {
+			found = append(found, target)
 		}
 	}
+	slices.SortFunc(found, hetzner.CompareTargets)
 	return found
 }
 
@@ -157,7 +158,7 @@ func (p *planner) losesRequests() bool {
 
 // awaitedTargets returns the live targets whose health the waiting steps, or the clients, depend on.
 func (p *planner) awaitedTargets() []hetzner.Target {
-	if len(p.Waiting) == 0 && !p.LosesRequests {
+	if len(p.Waiting) == 0 && !p.LosesRequests && !p.hasUnconfirmed() {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(p.have.Targets), func(t hetzner.Target) bool { return !p.isWanted(t.Machine()) || !p.isAwaited(t) })

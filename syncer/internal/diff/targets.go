@@ -65,12 +65,14 @@ func (p *planner) switchAddresses(wanted []hetzner.Target) {
 	// Working targets go first. If a broken one went first, it would look as if the new address did not work.
 	works := func(want hetzner.Target) bool { return len(p.portsServedBy(withOtherAddress(want))) > 0 }
 	broken := slices.DeleteFunc(slices.Clone(wanted), works)
-	waits := false
+	waits := p.hasUnconfirmed()
 	for _, want := range append(slices.DeleteFunc(wanted, func(t hetzner.Target) bool { return !works(t) }), broken...) {
 		old, addition := withOtherAddress(want), Step{Change: hetzner.AddTarget{Target: want}}
 		removal := p.removalOf(old)
-		removal.Undo.Target = old
+		removal.Undo.Target, removal.Undo.OnlyHealthy = old, p.isOnlyHealthyTarget(old)
 		if p.skip(p.complete(addition)) {
+			// The other Nodes keep their address too, or the next pod might have no target that works.
+			waits = waits || p.undo.OnlyHealthy && p.undo.Target == old
 			p.do(addition)
 			continue
 		}

@@ -69,7 +69,11 @@ func splitDrained(service *spec.Service, eligible []*topology.Node, live *observ
 		if _, isEligible := slices.BinarySearchFunc(eligible, node, topology.CompareNodes); !isEligible {
 			continue
 		}
-		if reason := reasonToDrain(drainPolicy(service, node, live), observe.IsLocal(service.Service), node.Cordoned, pods[node.Name]); reason != "" {
+		policy, local, presence := drainPolicy(service, node, live), observe.IsLocal(service.Service), pods[node.Name]
+		if policy == config.DrainAuto && local && presence.Present && !presence.Terminating && !pods.AnyReady() {
+			continue // no other Node can serve, and a pod that keeps crashing would remove and add this one each time
+		}
+		if reason := reasonToDrain(policy, local, node.Cordoned, presence); reason != "" {
 			drained = append(drained, drainedNode{node, service, reason})
 			leaving.Insert(node)
 		}
@@ -78,6 +82,25 @@ func splitDrained(service *spec.Service, eligible []*topology.Node, live *observ
 		return eligible, nil
 	}
 	return slices.DeleteFunc(slices.Clone(eligible), leaving.Has), drained
+}
+
+// drainForAll takes a Node with terminating pods from the other Services on the balancer too, unless
+// one of them needs it. All listeners have the same targets. A guest may not take the owner's Nodes.
+func (sel *selection) drainForAll(services []*spec.Service, live *observe.State) {
+	for _, d := range sel.drained {
+		needsNode := func(other *spec.Service) bool {
+			return drainPolicy(other, d.node, live) == config.DrainOff || observe.IsLocal(other.Service) && live.Pods[other.Key][d.node.Name].Ready()
+		}
+		if d.reason != problem.NodeDraining || live.Group.IsGuest(d.service.Member) || slices.ContainsFunc(services, needsNode) {
+			continue
+		}
+		for _, other := range services {
+			if i, selected := slices.BinarySearchFunc(sel.byService[other.Key], d.node, topology.CompareNodes); selected {
+				sel.byService[other.Key] = slices.Delete(slices.Clone(sel.byService[other.Key]), i, i+1)
+				sel.drained = append(sel.drained, drainedNode{d.node, other, d.reason})
+			}
+		}
+	}
 }
 
 // limitDrains returns the drained Nodes that must stay targets after all.

@@ -50,6 +50,8 @@ type Wanted struct {
 	Related []hetzner.Change
 	// NodeOf names the Node of each wanted machine.
 	NodeOf map[hetzner.Target]string
+	// ForeignTargets are the targets in Balancer that are not ours.
+	ForeignTargets []hetzner.Target
 	// Removals says why each live machine that is not wanted has to go.
 	Removals map[hetzner.Target]Removal
 	// ServingPorts are the ports that must keep a healthy target.
@@ -106,7 +108,7 @@ func serve(s *spec.Spec, live *observe.State, nodes selection, owners targetOwne
 		Action: Ensure, Balancer: b, PrimaryIP: place.primaryIP, Attachment: network.requested, Selector: targets.label.selector,
 		Related:  joinChanges(place.changes, listeners.certificates.changes, certificates.deletions),
 		Removals: findRemovals(owners.ours, b.Targets, nodes, targets, live),
-		NodeOf:   fittingTargets.nodeOf, OnDelete: chooseDeletion(s, live, owners),
+		NodeOf:   fittingTargets.nodeOf, ForeignTargets: owners.foreign, OnDelete: chooseDeletion(s, live, owners),
 		Owned: record.Balancer{
 			PrimaryIP: place.address, Labels: options.ownLabels, ReverseDNS: options.ownReverseDNS,
 			ServerLabel: targets.label.key, FormerLabels: targets.label.formerKeys,

@@ -56,6 +56,7 @@ func selectNodes(s *spec.Spec, live *observe.State, explain bool) selection {
 		sel.byService[service.Key] = nodes
 		sel.add(skipped.findings(asIntended))
 	}
+	sel.drainForAll(s.Active, live)
 	return sel
 }
 

@@ -68,11 +68,16 @@ func (r *ranking) addNodes(nodes []*topology.Node, skipped *skippedNodes) (notCo
 // addDrained comes after addNodes. A Node that another Service on the balancer wants is not drained.
 func (r *ranking) addDrained(drained []drainedNode, skipped map[*spec.Service]*skippedNodes) {
 	unwanted := slices.DeleteFunc(slices.Clone(drained), func(d drainedNode) bool { return r.added.Has(d.node) })
-	kept := limitDrains(unwanted, len(r.added), r.live)
+	kept := limitDrains(unwanted, len(r.added)-len(r.candidates[refusedBefore]), r.live)
 	for _, d := range drained {
-		if kept.Has(d.node) || r.added.Has(d.node) {
+		switch {
+		case kept.Has(d.node):
 			r.addNode(d.node, skipped[d.service])
-		} else {
+			skipped[d.service].explainTarget(d.node, d.reason, "it stays, because cordons take out at most half of the targets, and draining never takes out all")
+		case r.added.Has(d.node):
+			r.addNode(d.node, skipped[d.service])
+			skipped[d.service].explainTarget(d.node, d.reason, "it stays, because another Service on the balancer needs it")
+		default:
 			skipped[d.service].add(cause{reason: d.reason}, d.node)
 			r.skipReasons[d.node] = d.reason
 		}

@@ -31,7 +31,8 @@ type Attempt struct {
 	// Machine is the target that the step adds, if any.
 	Machine hetzner.Target
 
-	failures int
+	// rollbacks counts the tries that Hetzner accepted and that had to be reverted.
+	failures, rollbacks int
 	// successes counts within one generation of the wanted state.
 	successes, generation int
 	triedAt, retryAt      time.Time
@@ -50,6 +51,21 @@ type Result struct {
 	// Generation changes whenever the wanted state does.
 	Generation int
 	At         time.Time
+}
+
+// ErrNeverHealthy is the error of an addition that was reverted because its target did not pass the health check.
+var ErrNeverHealthy = &hetzner.Error{Kind: hetzner.Refused, Message: "the target did not pass its health check"}
+
+// Add notes the result of a step. An addition that the step has reverted counts as refused.
+func (all Attempts) Add(r Result, timings timing.Timings) {
+	all[r.Step.Key] = all[r.Step.Key].After(r, timings)
+	if target, _ := r.Step.Target(); r.Step.RevertsAddition && r.Err == nil {
+		key := diff.KeyOf(hetzner.AddTarget{Target: target})
+		a := all[key]
+		a.Err, a.Machine, a.causesGap, a.successes, a.rollbacks = ErrNeverHealthy, target.Machine(), true, 0, a.rollbacks+1
+		a.retryAt = r.At.Add(timings.RolledBackBackoff.After(a.rollbacks))
+		all[key] = a
+	}
 }
 
 // After returns the attempt with one more result.

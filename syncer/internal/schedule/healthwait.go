@@ -13,6 +13,8 @@ import (
 type HealthWait struct {
 	// Overdue means that the checks should have passed by now.
 	Overdue bool
+	// NeverPassed is the plan's Unconfirmed target once the wait is overdue.
+	NeverPassed hetzner.Target
 
 	since   time.Time
 	subject string
@@ -30,7 +32,9 @@ func (in Input) healthWait() HealthWait {
 	if wait.subject == in.HealthWait.subject {
 		wait.since = in.HealthWait.since
 	}
-	wait.Overdue = len(in.Plan.Waiting) > 0 && !in.Live.Now.Before(in.healthDeadline(wait))
+	if wait.Overdue = !in.Live.Now.Before(in.healthDeadline(wait)); wait.Overdue {
+		wait.NeverPassed = in.Plan.Unconfirmed
+	}
 	return wait
 }
 
@@ -47,7 +51,10 @@ func (in Input) healthDeadline(wait HealthWait) time.Time {
 // quick check is about to pass, it reads twice as often.
 func (in Input) withHealthPoll(work Work) Work {
 	wait, now := work.HealthWait, in.Live.Now
-	if len(in.Plan.Waiting) > 0 && !wait.Overdue {
+	switch {
+	case wait.NeverPassed != hetzner.Target{}:
+		return work.until(now.Add(timing.ShortRequeue)) // the next plan has the rollback
+	case !wait.since.IsZero() && !wait.Overdue:
 		work = work.until(in.healthDeadline(wait))
 	}
 	if len(in.Plan.Awaited) == 0 || len(in.Live.Balancer.Listeners) == 0 {

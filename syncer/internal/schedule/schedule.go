@@ -170,7 +170,7 @@ func (in Input) recordsBefore(work Work) map[string]*record.Record {
 	for i, service := range in.Spec.Services {
 		if _, leaves := work.Finalize[service.Key]; !leaves {
 			next := in.Records[i].Next
-			next.Balancer.Undo = undo
+			next.Balancer.Undo, next.Balancer.NewTargets = undo, in.Plan.NewTargets
 			records[service.Key] = &next
 		}
 	}
@@ -178,13 +178,13 @@ func (in Input) recordsBefore(work Work) map[string]*record.Record {
 }
 
 // undo returns the part that is about to be removed for a replacement. A recorded
-// part stays in the record for as long as its replacement is in the plan.
+// part stays in the record for as long as its replacement is in the plan, or is unconfirmed.
 func (in Input) undo(start []diff.Step) record.Undo {
 	if len(start) > 0 && diff.HasPart(start[0].Undo) {
 		return start[0].Undo
 	}
 	recorded := in.Live.Record.Undo
-	if slices.ContainsFunc(in.Plan.All(), func(step diff.Step) bool { return diff.Replaces(step.Change, recorded) }) {
+	if in.Plan.Unconfirmed != (hetzner.Target{}) || slices.ContainsFunc(in.Plan.All(), func(step diff.Step) bool { return diff.Replaces(step.Change, recorded) }) {
 		return recorded
 	}
 	return record.Undo{}

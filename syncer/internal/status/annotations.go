@@ -146,7 +146,7 @@ func needsOurTargets(o outcome) noEffect {
 func onDeleteEffect(o outcome) noEffect {
 	deletion := o.Wanted.OnDelete
 	return noEffectIf(o.Spec.Balancer.OnDelete.Value == config.Delete && deletion.Outcome != model.Deleted,
-		"the balancer is kept: "+deletion.Because, "remove the annotation, or remove the reason why the balancer is kept")
+		"the balancer is kept: "+deletion.Because, "remove the annotation, or remove that reason")
 }
 
 func shareWithEffect(o outcome) noEffect {

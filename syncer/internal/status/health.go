@@ -11,7 +11,6 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/spec"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/topology"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
@@ -105,7 +104,7 @@ func (o outcome) endpointsRemedy() string {
 	switch {
 	case asksKubeProxy && pods.InRollout():
 		return fmt.Sprintf("the old pod's Node failed its check before the new pod's Node passed it: set minReadySeconds: %.0f in the Deployment", timing.SlowCheck.Seconds())
-	case !isNodePort && !asksKubeProxy, anyServing(pods):
+	case !isNodePort && !asksKubeProxy, pods.AnyServing():
 		return ""
 	case len(pods) > 0:
 		return "no pod of the Service is ready: look at their readiness probes and logs"
@@ -117,15 +116,6 @@ func (o outcome) endpointsRemedy() string {
 		return "the Service has no selector and no endpoint: give it a selector, or check the controller that writes its EndpointSlices"
 	}
 	return "the Service has no endpoint on any Node: start its pods, or correct its selector"
-}
-
-func anyServing(pods topology.Pods) bool {
-	for _, presence := range pods {
-		if presence.Serving {
-			return true
-		}
-	}
-	return false
 }
 
 // ipvsRemedy applies if the checks come from an address that kube-proxy in IPVS mode binds on every Node.

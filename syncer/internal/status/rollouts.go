@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/annotation"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/diff"
@@ -44,6 +46,14 @@ func keptTargets(plan diff.Plan, wanted *model.Wanted) problem.Problem {
 	return p
 }
 
+func rolledBackTarget(node string) problem.Problem {
+	return problem.Problem{
+		Reason: problem.TargetKept, Node: node,
+		Message: "Node " + node + " keeps its old address as a target, because it failed the health check on the other one",
+		Remedy:  "check that no firewall blocks the node ports on that address, or undo the change; the daemon tries again later, or when it is restarted",
+	}
+}
+
 // rolloutAdvice tells what only the Service's owner can change so that a rolling update loses no request.
 func rolloutAdvice(service *spec.Service, live *observe.State, wanted *model.Wanted) (found []problem.Problem) {
 	if !observe.IsLocal(service.Service) {
@@ -51,7 +61,7 @@ func rolloutAdvice(service *spec.Service, live *observe.State, wanted *model.Wan
 	}
 	listeners := wanted.Listeners[service.Key]
 	if i := slices.IndexFunc(listeners, isSlow); i >= 0 {
-		found = append(found, slowCheckNotice(listeners[i]))
+		found = append(found, slowCheckNotice(listeners[i], service.Ports))
 	}
 	if live.PodStops[service.Key].Early {
 		found = append(found, problem.Problem{
@@ -67,12 +77,24 @@ func isSlow(l hetzner.Listener) bool {
 	return time.Duration(l.Check.Interval*l.Check.Retries)*time.Second > timing.SlowCheck
 }
 
-func slowCheckNotice(l hetzner.Listener) problem.Problem {
-	remedy := fmt.Sprintf(`set the annotations %s: "%d", %s: "%d" and %s: "%d"`, annotation.HealthCheckInterval.Name(), spec.QuickInterval,
-		annotation.HealthCheckTimeout.Name(), spec.QuickTimeout, annotation.HealthCheckRetries.Name(), spec.QuickRetries)
+// setsCheckInPorts reports whether the port's entry in "ports" has a value that would win over the annotations.
+func setsCheckInPorts(port spec.Port) bool {
+	return slices.ContainsFunc([]config.Key{annotation.HealthCheckInterval, annotation.HealthCheckRetries}, func(key config.Key) bool {
+		entry, _ := port.Stated().Find(key)
+		return strings.HasPrefix(entry.Name, annotation.Ports.Name())
+	})
+}
+
+func slowCheckNotice(l hetzner.Listener, ports []spec.Port) problem.Problem {
+	name, where := config.Key.Name, "set the annotations"
+	if slices.ContainsFunc(ports, func(p spec.Port) bool { return int(p.Port) == l.Port && setsCheckInPorts(p) }) {
+		name, where = func(key config.Key) string { return string(key) }, "in the port's entry in "+annotation.Ports.Name()+", set"
+	}
+	remedy := fmt.Sprintf(`%s %s: "%d", %s: "%d" and %s: "%d"`, where, name(annotation.HealthCheckInterval), spec.QuickInterval,
+		name(annotation.HealthCheckTimeout), spec.QuickTimeout, name(annotation.HealthCheckRetries), spec.QuickRetries)
 	if l.Protocol != "tcp" && l.Check.Protocol == "tcp" {
 		// Any check setting would otherwise switch the check to the listener's protocol.
-		remedy += ", with " + annotation.HealthCheckProtocol.Name() + `: "tcp"`
+		remedy += ", with " + name(annotation.HealthCheckProtocol) + `: "tcp"`
 	}
 	return problem.Problem{
 		Reason: problem.SlowHealthCheck, Notice: true, Remedy: remedy,

@@ -26,11 +26,22 @@ func (p Presence) Ready() bool { return p.Serving && !p.Stopping }
 
 // InRollout reports whether one Node has only terminating pods, and another has a ready one.
 func (pods Pods) InRollout() bool {
-	var terminating, ready bool
+	return pods.AnyReady() && pods.onAnyNode(func(p Presence) bool { return p.Terminating })
+}
+
+// AnyReady reports whether some Node has a ready pod.
+func (pods Pods) AnyReady() bool { return pods.onAnyNode(Presence.Ready) }
+
+// AnyServing is also true for a terminating pod that still serves.
+func (pods Pods) AnyServing() bool { return pods.onAnyNode(func(p Presence) bool { return p.Serving }) }
+
+func (pods Pods) onAnyNode(holds func(Presence) bool) bool {
 	for _, presence := range pods {
-		terminating, ready = terminating || presence.Terminating, ready || presence.Ready()
+		if holds(presence) {
+			return true
+		}
 	}
-	return terminating && ready
+	return false
 }
 
 // NewPods skips slices that are nil.
