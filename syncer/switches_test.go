@@ -65,6 +65,23 @@ func TestTargetThatWasNotHealthyKeepsItsNewAddress(t *testing.T) {
 	})
 }
 
+func TestSwitchOfAddressWaitsForTheLastTerminatingPod(t *testing.T) {
+	simulate(t, func(w *World) {
+		addNetwork(w, "net")
+		ids := w.AddNodes("node", 2)
+		startChecks(w, 0).breaksServers(ids[1])
+		w.Start()
+		w.SetPods("web", "node-1:draining")
+		w.AddService("web", Local, Set("network=net", "drain=off"))
+		w.AwaitReady("web")
+		w.EditService("web", Set("use-private-ip=true"))
+		w.Wait(15 * time.Second)
+		w.Expect(slices.Contains(w.Balancer("web").Targets, cloud.Target{Server: ids[0]}), "targets: %v", w.Balancer("web").Targets)
+		w.SetPods("web", "node-1")
+		w.Eventually("both targets to be private", func() bool { return privateTargets(w) == 2 })
+	})
+}
+
 func TestNewLeaderAndPlanKeepAnOldTargetForEachThatFails(t *testing.T) {
 	simulate(t, func(w *World) {
 		w.AddNodes("old", 4, Label("pool", "old"))

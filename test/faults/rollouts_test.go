@@ -19,7 +19,7 @@ import (
 const (
 	// checkTime is how long a new target's health is unknown.
 	checkTime = 5 * time.Second
-	// raceTime is how long before a removal another target may fail without the daemon being able to know.
+	// raceTime is how long before a removal the health of a target may change without the daemon being able to know.
 	raceTime = 4 * time.Second
 )
 
@@ -37,6 +37,9 @@ type rollouts struct {
 	broken, serving map[int64]bool
 	added           map[cloud.Target]time.Time
 	worsenedAt      time.Time
+	// improvedAt holds when a server last began to serve, and deleted the servers whose Node is gone.
+	improvedAt map[int64]time.Time
+	deleted    sets.Set[int64]
 	// emptied lists the removals that took the last healthy target.
 	emptied []string
 }
@@ -49,7 +52,7 @@ var rolloutEvents = map[string]func(*rollouts, event){
 		}
 		r.servers[e.Node] = r.AddNode(e.Node, Label("pool", fmt.Sprint(e.Choice%2)))
 		r.setPod(e.Node, "gone")
-		r.worsen(func() { r.serving[old] = false })
+		r.worsen(func() { r.serving[old] = false; r.deleted.Insert(old) })
 	},
 	"node is cordoned or uncordoned": func(r *rollouts, e event) {
 		r.EditNode(e.Node, func(n *corev1.Node) { n.Spec.Unschedulable = !n.Spec.Unschedulable })
@@ -83,7 +86,11 @@ func (r *rollouts) setPod(node, state string) {
 		delete(r.pods, node)
 	}
 	if state == "" || state == ":draining" {
-		r.Cloud.View(func(*cloud.State) { r.serving[r.servers[node]] = true })
+		r.Cloud.View(func(*cloud.State) {
+			if id := r.servers[node]; !r.serving[id] {
+				r.serving[id], r.improvedAt[id] = true, time.Now()
+			}
+		})
 	} else {
 		r.worsen(func() { r.serving[r.servers[node]] = false })
 	}
@@ -115,7 +122,9 @@ func (r *rollouts) observe(s *cloud.State) {
 		if slices.Contains(reached, target) {
 			continue
 		}
-		if isHealthy(target) && !slices.ContainsFunc(reached, isHealthy) && time.Since(r.worsenedAt) > raceTime {
+		raced := time.Since(r.worsenedAt) <= raceTime || time.Since(r.improvedAt[target.Server]) <= raceTime
+		noNodeLeft := r.deleted.Has(target.Server) && len(reached) == 0
+		if isHealthy(target) && !slices.ContainsFunc(reached, isHealthy) && !raced && !noNodeLeft {
 			r.emptied = append(r.emptied, fmt.Sprintf("%+v at %s", target, time.Now().Format(time.TimeOnly)))
 		}
 		delete(r.added, target)
@@ -188,6 +197,7 @@ func TestRandomRolloutsKeepAHealthyTarget(t *testing.T) {
 				(&rollouts{
 					runner: newRunner(w), daemons: sets.New[*Daemon](), local: i%2 == 0, servers: map[string]int64{}, pods: map[string]string{},
 					broken: map[int64]bool{}, serving: map[int64]bool{}, added: map[cloud.Target]time.Time{},
+					improvedAt: map[int64]time.Time{}, deleted: sets.New[int64](),
 				}).run(played)
 			})
 		})

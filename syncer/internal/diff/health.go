@@ -106,7 +106,8 @@ func (p *planner) mayTakeOut(old hetzner.Target) bool {
 		return false
 	}
 	return !slices.ContainsFunc(ports, func(port model.ServingPort) bool {
-		return !p.hasOtherHealthyTarget(old, port) && p.hasOtherCandidate(old, port)
+		terminating := !port.CanBeServedBy(old) && !port.IsIdleOn(old) // these pods end soon, and their Node could not pass a check again
+		return !p.hasOtherHealthyTarget(old, port) && (terminating || p.hasOtherCandidate(old, port))
 	})
 }
 
