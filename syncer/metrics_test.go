@@ -108,3 +108,29 @@ func TestWorkingServiceCountsAsReadyAfterARestartDuringAnOutage(t *testing.T) {
 		}
 	})
 }
+
+func TestTargetMetricsFollowChangesBetweenAudits(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.AddNodes("node", 3)
+		d := w.Start(noAudits)
+		w.AddService("web")
+		w.AwaitReady("web")
+		for _, step := range []struct {
+			change  func()
+			targets float64
+		}{
+			{func() { w.AddNode("new") }, 4},
+			{func() { w.DeleteNode("new") }, 3},
+			{func() { w.EditService("web", Set("target-mode=label")) }, 3},
+			{func() { w.EditService("web", Ports(80, 443)) }, 3},
+		} {
+			step.change()
+			w.Wait(time.Minute)
+			var sum float64
+			for _, health := range []string{"healthy", "unhealthy", "unknown"} {
+				sum += d.Metric(fmt.Sprintf(`lbsync_service_targets{health=%q,port="80",service=%q}`, health, w.Key("web")))
+			}
+			w.Expect(sum == step.targets, "%v targets, want %v", sum, step.targets)
+		}
+	})
+}

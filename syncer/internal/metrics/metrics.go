@@ -104,7 +104,7 @@ func (s State) collectService(out chan<- prometheus.Metric, service Service) {
 		if !open {
 			continue
 		}
-		health := b.Health[port]
+		health := countHealth(b, port)
 		out <- gauge(serviceTargets, health.Healthy, service.Key, strconv.Itoa(port), "healthy")
 		out <- gauge(serviceTargets, health.Unhealthy, service.Key, strconv.Itoa(port), "unhealthy")
 		out <- gauge(serviceTargets, health.Unknown, service.Key, strconv.Itoa(port), "unknown")
@@ -151,4 +151,18 @@ func (r Reconciles) Collect(out chan<- prometheus.Metric) {
 	r.duration.Collect(out)
 	r.queueLatency.Collect(out)
 	r.errors.Collect(out)
+}
+
+// countHealth follows our changes since the last read: a removed target does not count, and an added one is unknown.
+func countHealth(b *hetzner.Balancer, port int) (health hetzner.PortHealth) {
+	for _, byPort := range b.TargetHealth {
+		switch byPort[port] {
+		case hetzner.Healthy:
+			health.Healthy++
+		case hetzner.Unhealthy:
+			health.Unhealthy++
+		}
+	}
+	health.Unknown = max(b.Reach()-health.Healthy-health.Unhealthy, 0)
+	return health
 }
