@@ -1,8 +1,10 @@
 package syncer_test
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -164,4 +166,28 @@ func TestBalancerThatAnotherClusterClaimedIsNotDeleted(t *testing.T) {
 		d.Await("BalancerReleased", "somebody else's")
 		w.Expect(len(w.Writes(0)) == 1 && len(w.Balancers()) == 1, "writes: %v", w.Writes(0))
 	})
+}
+
+func TestHandBackOutlastsFailedRemovalsOfATarget(t *testing.T) {
+	for failures, left := range map[int]int{5: 0, 1000: 1} {
+		t.Run(fmt.Sprint(failures), func(t *testing.T) {
+			simulate(t, func(w *World) {
+				w.AddNode("node")
+				w.Cloud.Edit(func(s *cloud.State) { s.AddBalancer("web") })
+				w.Start()
+				w.AddService("web", Set("name=web"))
+				w.AwaitReady("web")
+				w.Cloud.SetFault(func(r cloud.Request) cloud.Fault {
+					if !strings.HasSuffix(r.Path, "remove_target") || failures == 0 {
+						return cloud.Fault{}
+					}
+					failures--
+					return cloud.Fault{FailAction: true}
+				})
+				w.DeleteService("web")
+				w.Wait(10 * time.Minute)
+				w.Expect(w.Service("web") == nil && len(w.Balancer("web").Targets) == left, "Service %v, balancer %+v", w.Service("web"), w.Balancer("web"))
+			})
+		})
+	}
 }

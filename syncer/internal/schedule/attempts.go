@@ -16,6 +16,8 @@ import (
 const (
 	// After this many transient failures, skip the step and continue with the plan.
 	maxTransientFailures = 3
+	// After this many failures of any kind, which take some minutes, a Service is finalized although a target stays.
+	maxFailuresBeforeFinalize = 10
 	// If a step succeeds this often while the wanted state stays the same, another tool is reverting it.
 	maxRepeats = 4
 )

@@ -148,7 +148,10 @@ func (in Input) mayFinalize() bool {
 			return lastService && (hetzner.KindOf(attempt.Err) != hetzner.Refused || attempt.failures < maxTransientFailures)
 		case hetzner.RemoveTarget:
 			// Hetzner sometimes cannot remove the target of a deleted server. That must not block the Service's deletion.
-			return lastService && (step.LabelsServer() || in.Attempts[step.Key].failures < maxTransientFailures)
+			// But the target then stays for ever, so an error that may pass gets more tries than a refusal.
+			attempt := in.Attempts[step.Key]
+			refused := hetzner.KindOf(attempt.Err) == hetzner.Refused && attempt.failures >= maxTransientFailures
+			return lastService && (step.LabelsServer() || !refused && attempt.failures < maxFailuresBeforeFinalize)
 		}
 		return false
 	})
