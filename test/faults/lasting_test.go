@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -45,6 +46,7 @@ func init() {
 	for name, f := range lastingFaults {
 		mishaps[name] = func(m *model, e event) {
 			if f.side == toKubernetes {
+				m.unrecordedBy = cmp.Or(m.unrecordedBy, m.daemon)
 				m.Proxy.SetFault(f.begin(m.World, e.Choice))
 			} else {
 				m.Cloud.SetFault(f.begin(m.World, e.Choice))

@@ -28,6 +28,8 @@ type model struct {
 	mu sync.Mutex
 	// excused are the balancers that may have lost the anchor through no fault of the daemon's.
 	excused map[string]bool
+	// unrecordedBy is the daemon that ran when the records became unwritable, or nil.
+	unrecordedBy *Daemon
 }
 
 type modelNode struct {
@@ -157,6 +159,10 @@ func (m *model) mismatchIn(s *cloud.State, b *cloud.Balancer, live map[string]*c
 	expect(len(b.Services) == ports && ports > 0 && b.Algorithm == "round_robin", "it has %d listeners, not %d, or the wrong algorithm", len(b.Services), ports)
 	expect(slices.ContainsFunc(b.Targets, func(t cloud.Target) bool { return t.Selector != "" }) == byLabel, "it is in the wrong target mode")
 	for _, target := range s.Reached(b) {
+		// A documented limit: only its memory tells a daemon which targets it added to an adopted balancer without a record.
+		if b.Name == "terraform" && m.unrecordedBy != nil && m.unrecordedBy != m.daemon {
+			may[target.Server] = true
+		}
 		expect(may[target.Server] && target.Private == (b.Name == "solo" && m.services["solo"] != nil && m.services["solo"].private), "it reaches %+v", target)
 		delete(must, target.Server)
 		delete(may, target.Server)
