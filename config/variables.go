@@ -90,7 +90,7 @@ var variables = []variable{
 		help:  "Let a Service adopt an existing balancer by naming it.",
 		field: into(boolean, func(c *Config) *bool { return &c.Adopt })},
 	{name: "LBSYNC_TRUSTED_NAMESPACES", fallback: everyNamespace,
-		help:  "Namespaces with full rights. Every other namespace is a [tenant](security.md#tenants).",
+		help:  "Namespaces with full rights. Every other namespace is a tenant, with the limits in docs/security.md.",
 		field: into(trustedNamespaces, func(c *Config) *[]string { return &c.Tenants.Trusted })},
 	{name: "LBSYNC_TENANT_MAX_TYPE", fallback: "lb11",
 		help:  "The largest type that a tenant gets, also through `max-type`.",

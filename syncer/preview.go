@@ -87,7 +87,7 @@ func (s *Syncer) preview(ctx context.Context, only string, daemon *config.Config
 	}
 	if only != "" && len(preview.Services) == 0 {
 		if s.cluster.Service(only) == nil {
-			return nil, fmt.Errorf("there is no Service %q; name one as namespace/name", only)
+			return nil, fmt.Errorf("there is no Service %q; see those that exist with: kubectl get services -A", only)
 		}
 		return nil, fmt.Errorf("%s is not served: it must be of type LoadBalancer, with a class from LBSYNC_CLASSES (%s) or, with LBSYNC_CLAIM_UNCLASSED, none", only, strings.Join(s.config.Classes, ", "))
 	}

@@ -144,7 +144,7 @@ func EnsureNone(ctx context.Context, client coordinationclient.LeasesGetter, nam
 		return err
 	}
 	if spec := lease.Spec; spec.HolderIdentity != nil && *spec.HolderIdentity != "" && spec.RenewTime != nil && time.Since(spec.RenewTime.Time) < leaseDuration {
-		return fmt.Errorf("the daemon is still running, as %s, and would put the finalizers back; scale it to zero first", *spec.HolderIdentity)
+		return fmt.Errorf("the daemon is still running, as %s, and would put the finalizers back; scale it to zero first, or if it has just stopped, wait %v", *spec.HolderIdentity, leaseDuration)
 	}
 	return nil
 }
