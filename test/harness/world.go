@@ -168,8 +168,19 @@ func (w *World) deleteObjects() {
 	w.Must(w.CoreV1().Nodes().DeleteCollection(ctx, now, mine))
 	for _, namespace := range []string{w.Name("shop"), w.Name("other")} {
 		w.Must(w.DiscoveryV1().EndpointSlices(namespace).DeleteCollection(ctx, now, metav1.ListOptions{}))
-		w.Must(w.CoreV1().Events(namespace).DeleteCollection(ctx, now, metav1.ListOptions{}))
+		w.deleteEvents(namespace)
 	}
 	w.DeleteRecords()
 	w.Must(ignoreNotFound(w.CoordinationV1().Leases(w.Name("kube-system")).Delete(ctx, name, now)))
+}
+
+// deleteEvents works in pages. An hour of churn leaves more Events than one request can delete before it times out.
+func (w *World) deleteEvents(namespace string) {
+	events, page := w.CoreV1().Events(namespace), metav1.ListOptions{Limit: 200}
+	for more := true; more; {
+		listed, err := events.List(ctx, page)
+		w.Must(err)
+		w.Must(events.DeleteCollection(ctx, metav1.DeleteOptions{}, page))
+		more = listed.Continue != ""
+	}
 }
