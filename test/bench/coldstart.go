@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
@@ -54,7 +56,8 @@ func startCostOf(t harness.T, binary string, ours contender, services int) start
 	defer cancel()
 	listed, err := w.CoreV1().Services(w.Name("shop")).List(ctx, metav1.ListOptions{})
 	w.Must(err)
-	watch, err := w.CoreV1().Services(w.Name("shop")).Watch(ctx, metav1.ListOptions{ResourceVersion: listed.ResourceVersion})
+	// The API server may end a watch at any time.
+	watch, err := watchtools.NewRetryWatcherWithContext(ctx, listed.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: w.CoreV1().Services(w.Name("shop")).Watch})
 	w.Must(err)
 	defer watch.Stop()
 
