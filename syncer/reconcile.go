@@ -69,7 +69,7 @@ func runStages(in stageInput) *result {
 	wanted := model.Build(allowed, live, in.explain)
 	records := model.BuildRecords(allowed, live, wanted)
 	plan := diff.Build(live.Balancer, wanted, diff.History{
-		Undo: live.Record.Undo, NewTargets: live.Record.NewTargets, NeverPassed: in.healthWait.NeverPassed, Skip: in.holds.SkipFunc(live, in.attempts),
+		Undo: live.Record.Undo, NewTargets: live.Record.NewTargets, ToRollBack: in.healthWait.ToRollBack, Skip: in.holds.SkipFunc(live, in.attempts),
 	})
 	work := schedule.Build(schedule.Input{
 		Spec: allowed, Live: live, Wanted: wanted, Records: records, Plan: plan, Attempts: in.attempts, Holds: in.holds, HealthWait: in.healthWait, LeaderSince: in.leaderSince,

@@ -35,14 +35,17 @@ type Plan struct {
 // All returns every step, also those that are skipped or waiting.
 func (p Plan) All() []Step { return slices.Concat(p.Steps, p.Skipped, p.Waiting) }
 
+// HasUnconfirmed reports whether a rollback may still be needed.
+func (p Plan) HasUnconfirmed() bool { return p.Unconfirmed != hetzner.Target{} }
+
 // History is what earlier reconciles found out.
 type History struct {
 	// Undo is the recorded part to put back if its replacement fails.
 	Undo record.Undo
 	// NewTargets are those of the last Plan. They are recorded, so that a new leader waits for them too.
 	NewTargets []hetzner.Target
-	// NeverPassed is an Unconfirmed target whose time to pass is over, or zero.
-	NeverPassed hetzner.Target
+	// ToRollBack is an Unconfirmed target whose time to pass is over, or zero.
+	ToRollBack hetzner.Target
 	// Skip says which steps may not be tried now.
 	Skip func(Step) bool
 }
@@ -68,7 +71,7 @@ func Build(live hetzner.Balancer, wanted *model.Wanted, history History) Plan {
 		wantedTargets: sets.New(wanted.Balancer.Targets...), foreign: wanted.ForeignTargets, removals: wanted.Removals, servingPorts: wanted.ServingPorts,
 	}
 	p.NewTargets = p.findNewTargets(history.NewTargets)
-	if p.Unconfirmed = p.findUnconfirmed(); p.hasUnconfirmed() && p.Unconfirmed == history.NeverPassed {
+	if p.Unconfirmed = p.findUnconfirmed(); p.HasUnconfirmed() && p.Unconfirmed == history.ToRollBack {
 		p.removeUnconfirmed()
 	}
 	if !p.prepareRelated(wanted.Related) {
@@ -160,7 +163,7 @@ func appendOnce(steps []Step, step Step) []Step {
 
 // doAfterTargets is for a step that Hetzner refuses while the old targets are there, or that would keep them from coming back.
 func (p *planner) doAfterTargets(needed bool, step Step) {
-	if needed && (len(p.Waiting) > 0 || p.hasUnconfirmed()) {
+	if needed && (len(p.Waiting) > 0 || p.HasUnconfirmed()) {
 		p.wait(step)
 	} else {
 		p.doIf(needed, step)
@@ -197,7 +200,7 @@ func (p *planner) addOrRollBack(change hetzner.Change) {
 
 func (p *planner) network() {
 	have, want := p.have.Attachment, p.want.Attachment
-	inUse := !p.have.Public || p.hasUnconfirmed() || slices.ContainsFunc(p.have.Targets, hetzner.Target.NeedsNetwork)
+	inUse := !p.have.Public || p.HasUnconfirmed() || slices.ContainsFunc(p.have.Targets, hetzner.Target.NeedsNetwork)
 	switch {
 	case have.Satisfies(want):
 	case want.Network == 0:

@@ -32,14 +32,20 @@ func (p *planner) portsServedBy(target hetzner.Target) []model.ServingPort {
 	})
 }
 
-func (p *planner) serves(target hetzner.Target, port model.ServingPort) bool {
+// isHealthyWithReadyPod and isHealthyWithServingPod ask for a pod only if the port needs one on the Node.
+func (p *planner) isHealthyWithReadyPod(target hetzner.Target, port model.ServingPort) bool {
 	return port.CanBeServedBy(target) && p.health(target, port) == hetzner.Healthy
+}
+
+// isHealthyWithServingPod is also true for a Node whose pods are terminating and still serve.
+func (p *planner) isHealthyWithServingPod(target hetzner.Target, port model.ServingPort) bool {
+	return p.health(target, port) == hetzner.Healthy && !port.IsIdleOn(target)
 }
 
 // isAwaited reports whether a target could serve a port, and does not pass its check yet.
 func (p *planner) isAwaited(target hetzner.Target) bool {
 	return target.Selector == "" && slices.ContainsFunc(p.checkedPorts(), func(port model.ServingPort) bool {
-		return port.CanBeServedBy(target) && !p.serves(target, port)
+		return port.CanBeServedBy(target) && !p.isHealthyWithReadyPod(target, port)
 	})
 }
 
@@ -68,7 +74,7 @@ func (p *planner) replacementIsHealthy(unwanted hetzner.Target) bool {
 		return true
 	}
 	for _, port := range ports {
-		if !slices.ContainsFunc(replacements, func(t hetzner.Target) bool { return p.serves(t, port) }) {
+		if !slices.ContainsFunc(replacements, func(t hetzner.Target) bool { return p.isHealthyWithReadyPod(t, port) }) {
 			return false
 		}
 	}
@@ -113,12 +119,7 @@ func (p *planner) mayTakeOut(old hetzner.Target) bool {
 
 // hasOtherHealthyTarget reports whether another live target is healthy on a port, and has a pod if it needs one.
 func (p *planner) hasOtherHealthyTarget(target hetzner.Target, port model.ServingPort) bool {
-	return slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool { return t != target && p.works(t, port) })
-}
-
-// works is also true for a Node whose pods are terminating and still serve.
-func (p *planner) works(target hetzner.Target, port model.ServingPort) bool {
-	return p.health(target, port) == hetzner.Healthy && !port.IsIdleOn(target)
+	return slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool { return t != target && p.isHealthyWithServingPod(t, port) })
 }
 
 // hasOtherCandidate reports whether another live target could become healthy on a port. If not, waiting is of no use.
@@ -153,13 +154,13 @@ func (p *planner) findNewTargets(earlier []hetzner.Target) (found []hetzner.Targ
 // That ends as soon as the new pod's Node passes its check.
 func (p *planner) losesRequests() bool {
 	return slices.ContainsFunc(p.checkedPorts(), func(port model.ServingPort) bool {
-		return port.InRollout && !slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool { return p.works(t, port) })
+		return port.InRollout && !slices.ContainsFunc(p.have.Targets, func(t hetzner.Target) bool { return p.isHealthyWithServingPod(t, port) })
 	})
 }
 
 // awaitedTargets returns the live targets whose health the waiting steps, or the clients, depend on.
 func (p *planner) awaitedTargets() []hetzner.Target {
-	if len(p.Waiting) == 0 && !p.LosesRequests && !p.hasUnconfirmed() {
+	if len(p.Waiting) == 0 && !p.LosesRequests && !p.HasUnconfirmed() {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(p.have.Targets), func(t hetzner.Target) bool { return !p.isWanted(t.Machine()) || !p.isAwaited(t) })

@@ -27,8 +27,8 @@ type Step struct {
 	NeedsFreshRead bool
 	// RollsBack means that the step puts back a part whose replacement failed.
 	RollsBack bool
-	// RevertsAddition means that the step removes a target that was just added and never passed its health check.
-	RevertsAddition bool
+	// RollsBackAddition means that the step removes a target that was just added and never passed its health check.
+	RollsBackAddition bool
 	// Removes means that the step only removes something.
 	Removes bool
 	// Gap says how the step interrupts traffic, if it does.

@@ -65,7 +65,7 @@ func (p *planner) switchAddresses(wanted []hetzner.Target) {
 	// Working targets go first. If a broken one went first, it would look as if the new address did not work.
 	works := func(want hetzner.Target) bool { return len(p.portsServedBy(withOtherAddress(want))) > 0 }
 	broken := slices.DeleteFunc(slices.Clone(wanted), works)
-	waits := p.hasUnconfirmed()
+	waits := p.HasUnconfirmed()
 	for _, want := range append(slices.DeleteFunc(wanted, func(t hetzner.Target) bool { return !works(t) }), broken...) {
 		old, addition := withOtherAddress(want), Step{Change: hetzner.AddTarget{Target: want}}
 		removal := p.removalOf(old)

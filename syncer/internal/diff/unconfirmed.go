@@ -18,16 +18,14 @@ func (p *planner) findUnconfirmed() hetzner.Target {
 	return hetzner.Target{}
 }
 
-func (p *planner) hasUnconfirmed() bool { return p.Unconfirmed != hetzner.Target{} }
-
 // isOnlyHealthyTarget is isOnlyWorkingTarget without the targets whose health is unknown.
 func (p *planner) isOnlyHealthyTarget(target hetzner.Target) bool {
-	return p.isOnlyWorkingTarget(target) && !slices.ContainsFunc(p.portsServedBy(target), func(port model.ServingPort) bool { return !p.serves(target, port) })
+	return p.isOnlyWorkingTarget(target) && !slices.ContainsFunc(p.portsServedBy(target), func(port model.ServingPort) bool { return !p.isHealthyWithReadyPod(target, port) })
 }
 
 // removeUnconfirmed starts the rollback. Its addition then counts as refused, so the next plan adds the old target.
 func (p *planner) removeUnconfirmed() {
 	removal := p.removalOf(p.Unconfirmed)
-	removal.RollsBack, removal.RevertsAddition = true, true
+	removal.RollsBack, removal.RollsBackAddition = true, true
 	p.do(removal)
 }

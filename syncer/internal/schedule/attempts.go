@@ -55,16 +55,16 @@ type Result struct {
 	At         time.Time
 }
 
-// ErrNeverHealthy is the error of an addition that was reverted because its target did not pass the health check.
-var ErrNeverHealthy = &hetzner.Error{Kind: hetzner.Refused, Message: "the target did not pass its health check"}
+// ErrRolledBack is the error of an addition that was rolled back because its target did not pass the health check.
+var ErrRolledBack = &hetzner.Error{Kind: hetzner.Refused, Message: "the target did not pass its health check"}
 
-// Add notes the result of a step. An addition that the step has reverted counts as refused.
+// Add notes the result of a step. An addition that the step has rolled back counts as refused.
 func (all Attempts) Add(r Result, timings timing.Timings) {
 	all[r.Step.Key] = all[r.Step.Key].After(r, timings)
-	if target, _ := r.Step.Target(); r.Step.RevertsAddition && r.Err == nil {
+	if target, _ := r.Step.Target(); r.Step.RollsBackAddition && r.Err == nil {
 		key := diff.KeyOf(hetzner.AddTarget{Target: target})
 		a := all[key]
-		a.Err, a.Machine, a.causesGap, a.successes, a.rollbacks = ErrNeverHealthy, target.Machine(), true, 0, a.rollbacks+1
+		a.Err, a.Machine, a.causesGap, a.successes, a.rollbacks = ErrRolledBack, target.Machine(), true, 0, a.rollbacks+1
 		a.retryAt = r.At.Add(timings.RolledBackBackoff.After(a.rollbacks))
 		all[key] = a
 	}

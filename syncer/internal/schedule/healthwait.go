@@ -13,8 +13,8 @@ import (
 type HealthWait struct {
 	// Overdue means that the checks should have passed by now.
 	Overdue bool
-	// NeverPassed is the plan's Unconfirmed target once the wait is overdue.
-	NeverPassed hetzner.Target
+	// ToRollBack is the plan's Unconfirmed target once the wait is overdue.
+	ToRollBack hetzner.Target
 
 	since   time.Time
 	subject string
@@ -33,7 +33,7 @@ func (in Input) healthWait() HealthWait {
 		wait.since = in.HealthWait.since
 	}
 	if wait.Overdue = !in.Live.Now.Before(in.healthDeadline(wait)); wait.Overdue {
-		wait.NeverPassed = in.Plan.Unconfirmed
+		wait.ToRollBack = in.Plan.Unconfirmed
 	}
 	return wait
 }
@@ -52,7 +52,7 @@ func (in Input) healthDeadline(wait HealthWait) time.Time {
 func (in Input) withHealthPoll(work Work) Work {
 	wait, now := work.HealthWait, in.Live.Now
 	switch {
-	case wait.NeverPassed != hetzner.Target{}:
+	case wait.ToRollBack != hetzner.Target{}:
 		return work.until(now.Add(timing.ShortRequeue)) // the next plan has the rollback
 	case !wait.since.IsZero() && !wait.Overdue:
 		work = work.until(in.healthDeadline(wait))

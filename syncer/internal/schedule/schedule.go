@@ -187,7 +187,7 @@ func (in Input) undo(start []diff.Step) record.Undo {
 		return start[0].Undo
 	}
 	recorded := in.Live.Record.Undo
-	if in.Plan.Unconfirmed != (hetzner.Target{}) || slices.ContainsFunc(in.Plan.All(), func(step diff.Step) bool { return diff.Replaces(step.Change, recorded) }) {
+	if in.Plan.HasUnconfirmed() || slices.ContainsFunc(in.Plan.All(), func(step diff.Step) bool { return diff.Replaces(step.Change, recorded) }) {
 		return recorded
 	}
 	return record.Undo{}

@@ -48,7 +48,7 @@ type Service struct {
 func Build(in Input) []Service {
 	found := slices.Concat(in.Live.Problems, in.Spec.Problems, in.Wanted.Problems, in.Spec.PauseProblems)
 	ofSteps := stepProblems(in)
-	if in.HealthWait.Overdue && len(in.Plan.Waiting) > 0 && in.Plan.Unconfirmed == (hetzner.Target{}) {
+	if in.HealthWait.Overdue && len(in.Plan.Waiting) > 0 && !in.Plan.HasUnconfirmed() {
 		ofSteps = problem.Add(ofSteps, keptTargets(in.Plan, in.Wanted))
 	}
 	all := make([]Service, len(in.Spec.Services))

@@ -32,7 +32,7 @@ func stepProblems(in Input) (found []problem.Problem) {
 				Reason: problem.ChangesUndone, Message: "something keeps undoing our changes to the balancer, so the daemon waits longer each time before it repeats them; the first is: " + step.Description.String(),
 				Remedy: revertedRemedy(in),
 			})
-		case errors.Is(a.Err, schedule.ErrNeverHealthy):
+		case errors.Is(a.Err, schedule.ErrRolledBack):
 			found = problem.Add(found, rolledBackTarget(nodeOf[a.Machine]))
 		case hetzner.IsOutage(a.Err):
 			found = problem.Add(found, problem.Problem{
