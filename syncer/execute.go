@@ -58,6 +58,7 @@ func (s *Syncer) send(ctx context.Context, r *result, step diff.Step, done func(
 		}
 	}
 	if step.Gap != "" {
+		s.reconciles.CountTrafficGap()
 		for _, m := range r.group.Members {
 			s.journal.Warn(r.subject(m), problem.Problem{Reason: problem.TrafficGap, Message: step.Gap, Remedy: "nothing to do: if the next step is refused, the old setting comes back"})
 		}

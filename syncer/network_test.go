@@ -89,11 +89,13 @@ func TestLoneTargetComesBackIfItCannotTurnPrivate(t *testing.T) {
 		d := w.Start()
 		w.AddService("web", Set("network=net"))
 		w.AwaitReady("web")
+		w.Expect(d.Metric("lbsync_traffic_gaps_total") == 0, "a gap is counted before any change")
 		refusing(w, "server_not_attached_to_network", "add_target", `"use_private_ip":true`)
 		w.EditService("web", Set("use-private-ip=true"))
 		w.AwaitEvent("web", "Warning TrafficGap")
 		w.AwaitProblem("web", "NodeRefused", "attach the server")
 		w.AwaitTargets("web", id)
+		w.Expect(d.Metric("lbsync_traffic_gaps_total") == 1, "gaps: %v", d.Metric("lbsync_traffic_gaps_total"))
 		d.Quiet()
 	})
 }
