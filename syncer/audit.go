@@ -2,13 +2,13 @@ package syncer
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/plural"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
@@ -80,7 +80,7 @@ func (s *Syncer) reportUnclassed() {
 	var problems []problem.Problem
 	if count := s.Stats().UnclassedLeftAlone; count > 0 {
 		problems = append(problems, problem.Problem{
-			Reason: problem.UnclassedLeftAlone, Notice: true, Message: fmt.Sprintf("%d LoadBalancer Services have no class and are not served", count),
+			Reason: problem.UnclassedLeftAlone, Notice: true, Message: "not served: " + plural.Count(count, "LoadBalancer Service") + " with no class",
 			Remedy: "to serve them, turn HCCM's balancer controller off and then set LBSYNC_CLAIM_UNCLASSED=true",
 		})
 	}

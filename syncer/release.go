@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/plural"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
@@ -50,6 +51,6 @@ func Release(ctx context.Context, c *config.Config, clients *kube.Clients, out i
 		}
 		fmt.Fprintln(out, "released", key)
 	}
-	_, err = fmt.Fprintf(out, "%d Services; their balancers are kept, and Hetzner continues to bill them\n", released)
+	_, err = fmt.Fprintf(out, "%s; the balancers are kept, and Hetzner continues to bill them\n", plural.Count(released, "Service"))
 	return err
 }

@@ -93,7 +93,7 @@ func TestPlanOutsideThePodUsesTheDaemonsSettings(t *testing.T) {
 
 	first, all := plan(laptop)
 	w.Expect(strings.HasPrefix(first, "Warning: plan could not read LBSYNC_DRAIN from Secret hcloud,") && !strings.Contains(all, "Service "+w.Key("old")) &&
-		ContainsAll(all, using+"\nCluster "+ClusterID+"; 1 records in namespace "+namespace, "because on-delete is retain\n"), "plan:\n%s", all)
+		ContainsAll(all, using+"\nCluster "+ClusterID+"; 1 record in namespace "+namespace, "because on-delete is retain\n"), "plan:\n%s", all)
 	_, err = w.Run(laptop, "plan", w.Key("old"))
 	w.Expect(ContainsAll(fmt.Sprint(err), "exit status 1", "is not served", using), "got %v", err)
 

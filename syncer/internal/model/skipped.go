@@ -98,7 +98,7 @@ func (s *skippedNodes) findings(asIntended bool) Findings {
 		case p.Notice && (g.reason == problem.NodeNotSelected || g.reason == problem.NodeWithoutPods):
 			// These Nodes change often. With their names, each change would rewrite the status.
 			p.Message, p.Node = "left out some Nodes: "+what, ""
-			p.Remedy = "hcloud-lb-sync plan " + s.service.Key + " lists them; " + remedy
+			p.Remedy = "to list them, run hcloud-lb-sync plan " + s.service.Key + "; " + remedy
 		}
 		found.Problems.Add(s.service.Key, p)
 	}
