@@ -30,9 +30,21 @@ const (
 	// pollFailureTimeout ends the wait while polls fail. The change is then tried
 	// again, and Hetzner answers "locked" if the action still runs.
 	pollFailureTimeout = time.Minute
-	// actionTimeout ends the wait for a running action. The slowest on record took over 5 minutes.
-	actionTimeout = 15 * time.Minute
+	// quickActionTimeout does the same for a running action of a kind that usually takes seconds.
+	// No read shows its end if the change is gone again, as when the target's server is deleted.
+	quickActionTimeout = time.Minute
+	// slowActionTimeout is for the other kinds. The slowest on record took over 5 minutes.
+	slowActionTimeout = 15 * time.Minute
 )
+
+// actionTimeout returns how long the action of a change is awaited while Hetzner says that it runs.
+func actionTimeout(change Change) time.Duration {
+	switch change.(type) {
+	case AddTarget, RemoveTarget, AddListener, UpdateListener, RemoveListener, SetAlgorithm, SetProtection:
+		return quickActionTimeout
+	}
+	return slowActionTimeout
+}
 
 // poller watches all running actions with shared requests. Where polls do not
 // show the end of an action, it reads the balancer to see whether the change has
@@ -154,7 +166,7 @@ func (p *poller) poll(ctx context.Context, batch []*watch) {
 		switch result, ok := ended[w]; {
 		case ok:
 			p.finish(w, result)
-		case kind == Unauthorized || age > actionTimeout || unseen > pollFailureTimeout || missing && unseen > missingTimeout:
+		case kind == Unauthorized || age > actionTimeout(w.change) || unseen > pollFailureTimeout || missing && unseen > missingTimeout:
 			p.finish(w, errActionNotSeen)
 		default:
 			// The later an action is, the less often it is polled.

@@ -175,6 +175,20 @@ func TestChangeThatDidNotHappenIsNotReportedAsDone(t *testing.T) {
 	}
 }
 
+func TestOnlySlowKindsOfChangeAreAwaitedForLong(t *testing.T) {
+	withRig(t, hetznertest.Options{ActionTime: 6 * time.Minute}, nil, func(r rig) {
+		server, balancers := r.addServers(1)[0], r.withBalancers(2)
+		began := time.Now()
+		quick, slow := r.start(balancers[0], AddTarget{Target{Server: server}}), r.start(balancers[1], SetType{Types[1]})
+		if err := <-quick; KindOf(err) != Unanswered || time.Since(began) > 75*time.Second {
+			r.Errorf("the wait for a target ended with %v after %v", err, time.Since(began))
+		}
+		if err := <-slow; err != nil {
+			r.Errorf("the wait for a new type ended with %v after %v", err, time.Since(began))
+		}
+	})
+}
+
 func TestOverdueBalancerSaysWhyAndCanBeDeleted(t *testing.T) {
 	for _, allowed := range []bool{true, false} {
 		withRig(t, hetznertest.Options{DeleteWhileBusy: allowed}, nil, func(r rig) {

@@ -63,7 +63,7 @@ func TestOnePollCoversTwentyFiveActions(t *testing.T) {
 
 func TestSlowActionIsPolledEverMoreRarely(t *testing.T) {
 	withRig(t, hetznertest.Options{ActionTime: 5 * time.Minute}, nil, func(r rig) {
-		r.change(leastConnections, r.withBalancers(1)...)
+		r.change(SetType{Types[1]}, r.withBalancers(1)...)
 		if polls := r.count(hetznertest.Request.IsPoll); polls > 30 {
 			r.Errorf("%d polls", polls)
 		}

@@ -54,6 +54,49 @@ func TestWorkGoesOnWhilePollsFail(t *testing.T) {
 	})
 }
 
+// Neither a poll nor a read can show the end of an action that stays "running" and whose change is gone.
+func TestWorkGoesOnWhenTheChangeOfARunningActionIsGone(t *testing.T) {
+	for name, undo := range map[string]func(w *World, server int64){
+		"the server is deleted": func(w *World, server int64) {
+			w.Cloud.Edit(func(s *cloud.State) { s.RemoveServer(server) })
+		},
+		"the target is removed in the console": func(w *World, _ int64) {
+			w.Console("web", func(b *cloud.Balancer) { b.Targets = b.Targets[:1] })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulateWith(t, slow, func(w *World) {
+				_, ids := servingWeb(w)
+				w.Cloud.SetFault(faultOn(cloud.Fault{HideActionEnd: true}, "add_target"))
+				brief := w.AddNode("brief")
+				w.AwaitTargets("web", append(ids, brief)...)
+				w.Cloud.SetFault(noFault)
+				w.DeleteNode("brief")
+				undo(w, brief)
+				within(w, 80*time.Second, "the next target", func() { w.AwaitTargets("web", append(ids, w.AddNode("new"))...) })
+				w.AwaitReady("web")
+			})
+		})
+	}
+}
+
+func TestStalledActionThatHoldsItsLockStaysReportedAndCostsLittle(t *testing.T) {
+	simulate(t, func(w *World) {
+		servingWeb(w, noAudits)
+		w.Cloud.SetFault(faultOn(cloud.Fault{StallAction: true}, "add_target"))
+		before := len(w.Cloud.Requests())
+		w.AddNode("new")
+		w.AwaitProblem("web", "Overdue")
+		for range 90 {
+			w.Wait(10 * time.Second)
+			degraded := Condition(w.Service("web"), "Degraded")
+			w.Expect(degraded.Status == "True", "the problem is no longer reported: %+v", degraded)
+		}
+		spent := len(w.Cloud.Requests()) - before
+		w.Expect(spent <= 50, "%d requests in 15 minutes", spent)
+	})
+}
+
 func TestEveryWaitIsReportedAfterItsDeadline(t *testing.T) {
 	// hang keeps a request from being answered, until the returned function is called.
 	hang := func(w *World, parts ...string) func() {
