@@ -55,7 +55,7 @@ func TestClassedServiceThatBecomesClusterIPIsCleanedUp(t *testing.T) {
 	w.EditService("web", ClusterIP)
 	w.Eventually("the finalizer to go", func() bool { return len(w.Service("web").Finalizers) == 0 })
 	w.Expect(len(w.Balancers()) == 0 && len(w.Service("web").Status.Conditions) == 0, "left: %v, %v", w.Balancers(), w.Service("web").Status)
-	d.Await("UnclassedLeftAlone", "1 LoadBalancer Services")
+	d.Await("UnclassedLeftAlone", "1 LoadBalancer Service with no class")
 }
 
 func TestRecreatedServiceSeenAsOneUpdateGetsItsBalancerBack(t *testing.T) {
