@@ -30,8 +30,8 @@ const (
 	// pollFailureTimeout ends the wait while polls fail. The change is then tried
 	// again, and Hetzner answers "locked" if the action still runs.
 	pollFailureTimeout = time.Minute
-	// quickActionTimeout does the same for a running action of a kind that usually takes seconds.
-	// No read shows its end if the change is gone again, as when the target's server is deleted.
+	// quickActionTimeout ends the wait for a running action that usually takes seconds. A read
+	// cannot confirm a change that was undone, for example by deleting the target's server.
 	quickActionTimeout = time.Minute
 	// slowActionTimeout is for the other kinds. The slowest on record took over 5 minutes.
 	slowActionTimeout = 15 * time.Minute
