@@ -3,8 +3,11 @@ run:
   build-tags: [compat, scheduler, traffic]
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, nilerr, unconvert, unparam, wastedassign]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, forbidigo, gocritic, misspell, nilerr, unconvert, unparam, wastedassign]
   settings:
+    forbidigo:
+      forbid:
+        - {pattern: '^synctest\.Test$', msg: "use simclock.Test, or the race detector can crash"}
     staticcheck:
       dot-import-whitelist: [github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness]
     # The import rules of docs/design.md.

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/simclock"
 )
 
 // inProcess serves the real SDK's requests without a socket, so that time can be simulated.
@@ -34,7 +34,7 @@ type rig struct {
 }
 
 func withRig(t *testing.T, behaviour hetznertest.Options, edit func(*Options), test func(rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	simclock.Test(t, func(t *testing.T) {
 		options := Options{Endpoint: "http://127.0.0.1/v1", Token: hetznertest.Token, RequestsPerHour: 3600, Reserve: 0.1, Permit: func() error { return nil }}
 		if edit != nil {
 			edit(&options)

@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/simclock"
 )
 
 func inBubble(t *testing.T, test func(*testing.T, *Queue[int])) {
-	synctest.Test(t, func(t *testing.T) {
+	simclock.Test(t, func(t *testing.T) {
 		test(t, New[int](Backoff{Base: time.Second, Max: 8 * time.Second}, rate.NewLimiter(10, 10)))
 	})
 }
@@ -215,7 +217,7 @@ func TestManyProducersLoseNothingAndLeakNothing(t *testing.T) {
 }
 
 func TestWaitedCountsFromWhenTheKeyWasDue(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simclock.Test(t, func(t *testing.T) {
 		q := New[string](Backoff{Base: time.Second, Max: time.Minute}, rate.NewLimiter(rate.Inf, 1))
 		q.AddAfter("key", Change, 10*time.Second)
 		time.Sleep(12 * time.Second)

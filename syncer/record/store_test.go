@@ -20,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/simclock"
 )
 
 // slowConfigMap is one ConfigMap with the API server's size limit and some latency.
@@ -80,7 +82,7 @@ func (c *slowConfigMap) has(key, part string) bool {
 }
 
 func withStore(t *testing.T, latency time.Duration, test func(*testing.T, *Store, *slowConfigMap)) {
-	synctest.Test(t, func(t *testing.T) {
+	simclock.Test(t, func(t *testing.T) {
 		configMap := &slowConfigMap{latency: latency, data: map[string]string{}}
 		test(t, NewStore(configMap, "kube-system"), configMap)
 	})

@@ -2,18 +2,18 @@ package report
 
 import (
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/simclock"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
 
 func TestEventsAreRepeatedForAsLongAsTheProblemLasts(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simclock.Test(t, func(t *testing.T) {
 		journal, recorder := NewJournal(zap.NewNop()), record.NewFakeRecorder(100)
 		journal.events = recorder
 		expectAfter := func(duration time.Duration, want int) {

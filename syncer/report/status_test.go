@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/simclock"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 )
 
@@ -37,7 +37,7 @@ func (s *oneService) Patch(_ context.Context, _ string, _ types.PatchType, body 
 }
 
 func TestStatusIsNotPatchedAgainWhenTheServerDropsIPMode(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simclock.Test(t, func(t *testing.T) {
 		server := &oneService{service: &corev1.Service{ObjectMeta: metav1.ObjectMeta{UID: "uid"}}, dropsIPMode: true}
 		publisher := NewPublisher(kube.NewServices(server), NewJournal(zap.NewNop()))
 		resync := func(ip string, times, wantPatches int) {

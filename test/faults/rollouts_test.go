@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/race"
 	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness"
 )
 
@@ -177,7 +178,10 @@ func (r *rollouts) run(history []event) {
 
 // These histories take minutes each, so they always run on the simulated clock.
 func TestRandomRolloutsKeepAHealthyTarget(t *testing.T) {
-	t.Parallel()
+	// With the race detector they leave the process one thread, which would delay the tests on the real clock.
+	if !race.Enabled() {
+		t.Parallel()
+	}
 	count := 40
 	if *soak {
 		count = *histories / 10

@@ -15,8 +15,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -28,6 +26,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/race"
 )
 
 const (
@@ -55,7 +55,7 @@ type Cluster struct {
 // build compiles the daemon into a folder, with the race detector if the caller has it.
 func build(dir string) (string, error) {
 	path, args := filepath.Join(dir, name), []string{"build", "-ldflags=-s -w"}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if race.Enabled() {
 		args = append(args, "-race")
 	}
 	compile := exec.Command("go", append(args, "-o", path, ".")...)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/simclock"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/test/harness/internal/apiserver"
 )
 
@@ -43,7 +44,7 @@ var prepareProcess = sync.OnceFunc(func() {
 func Simulate(t *testing.T, options hetznertest.Options, test func(*World)) {
 	t.Helper()
 	prepareProcess()
-	synctest.Test(t, func(t *testing.T) {
+	simclock.Test(t, func(t *testing.T) {
 		t.Cleanup(func() { time.Sleep(shutdownTime) })
 		api := handlerTransport(apiserver.New())
 		w := &World{T: t, Cluster: simulatedCluster(t, api), Dir: t.TempDir(), simulated: true}

@@ -3,10 +3,10 @@ package admission
 import (
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/simclock"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/internal/timing"
 )
@@ -32,7 +32,7 @@ func TestNextIsByShareThenClassThenTurns(t *testing.T) {
 }
 
 func TestOneStepGoesAlthoughTheEstimateStaysAtZero(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simclock.Test(t, func(t *testing.T) {
 		usage, queued := hetzner.Usage{Left: 1}, []string{}
 		gate := New(func() hetzner.Usage { return usage }, func(key string) { queued = append(queued, key) }, queue.Backoff{})
 		if !gate.Admit(Request{Key: "a"}) || gate.Admit(Request{Key: "b"}) {

@@ -3,7 +3,6 @@ package teardown
 import (
 	"errors"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -16,6 +15,7 @@ import (
 	corefake "k8s.io/client-go/kubernetes/typed/core/v1/fake"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/simclock"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 )
 
@@ -60,7 +60,7 @@ func TestDaemonIsFoundWithWhateverMayBeRead(t *testing.T) {
 		"no Lease":                         {forbidden: [2]string{"get", "leases"}, lacksFacts: true},
 		"no records":                       {forbidden: [2]string{"get", "configmaps"}, lacksFacts: true},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		simclock.Test(t, func(t *testing.T) {
 			view, err := readCluster(t.Context(), clusterWithDaemon(t, c.leaseAge, c.forbidden), c.namespace)
 			if _, found := view.runningDaemon("prod", ""); found != c.found || apierrors.IsForbidden(err) != (c.forbidden[0] != "") {
 				t.Errorf("%s: found %v, error %v", name, found, err)

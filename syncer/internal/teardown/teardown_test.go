@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	cloud "github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/simclock"
 )
 
 // fixture is a project in which cluster "prod" has left one of everything, beside things that must stay.
@@ -35,7 +35,7 @@ const (
 
 // simulate runs a test on synctest's clock.
 func simulate(t *testing.T, options cloud.Options, test func(*fixture)) {
-	synctest.Test(t, func(t *testing.T) { test(newFixture(t, options)) })
+	simclock.Test(t, func(t *testing.T) { test(newFixture(t, options)) })
 }
 
 func newFixture(t *testing.T, options cloud.Options) *fixture {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner/hetznertest"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/internal/simclock"
 )
 
 // interval is that of hetznertest.TCP, which also has 3 retries.
@@ -113,7 +114,7 @@ func expect[T comparable](t *testing.T, what string, got, want T) {
 
 func TestNewTarget(t *testing.T) {
 	for variant, checksNeeded := range map[NewTarget]int{FirstCheck: 1, Retries: 3, AtOnce: 1} {
-		synctest.Test(t, func(t *testing.T) {
+		simclock.Test(t, func(t *testing.T) {
 			f := newFixture(t, Model{NewTarget: variant}, hetznertest.TCP(80, 30000))
 			server := f.addServer()
 			expect(t, string(variant)+" before the last check", f.healthAfter(checksNeeded-1, server), Unknown)
@@ -125,7 +126,7 @@ func TestNewTarget(t *testing.T) {
 }
 
 func TestRetriesCountInBothDirections(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simclock.Test(t, func(t *testing.T) {
 		const refused = Unhealthy + " layer4_no_connection"
 		f := newFixture(t, Model{NewTarget: FirstCheck}, hetznertest.TCP(80, 30000))
 		server := f.addServer()
@@ -144,7 +145,7 @@ func TestRetriesCountInBothDirections(t *testing.T) {
 }
 
 func TestCheckThatIsUnderWayAtStartDoesNotCount(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simclock.Test(t, func(t *testing.T) {
 		f := newFixtureBeforeStart(t, Model{NewTarget: Retries}, hetznertest.TCP(80, 30000))
 		server := f.addServer()
 		expect(t, "before Start", f.healthAfter(0, server), Healthy)
@@ -157,7 +158,7 @@ func TestCheckThatIsUnderWayAtStartDoesNotCount(t *testing.T) {
 }
 
 func TestRoundRobinDoesNotRetry(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	simclock.Test(t, func(t *testing.T) {
 		f := newFixture(t, Model{NewTarget: FirstCheck}, hetznertest.TCP(80, 30000))
 		working, dying, dead := f.addServer(), f.addServer(), f.addServer()
 		f.down.Store(dead.IPv4, true)
@@ -170,7 +171,7 @@ func TestRoundRobinDoesNotRetry(t *testing.T) {
 
 func TestProxyHeaderOnChecks(t *testing.T) {
 	for header, want := range map[bool]string{false: Healthy, true: Unhealthy + " unexpected_http_status"} {
-		synctest.Test(t, func(t *testing.T) {
+		simclock.Test(t, func(t *testing.T) {
 			service := hetznertest.TCP(80, 30000)
 			service.Proxyprotocol, service.HealthCheck.Protocol = true, "http"
 			service.HealthCheck.HTTP = &hetznertest.CheckHTTP{Path: "/", StatusCodes: []string{"2??"}}
@@ -182,7 +183,7 @@ func TestProxyHeaderOnChecks(t *testing.T) {
 
 func TestOpenConnectionOfARemovedTarget(t *testing.T) {
 	for _, cut := range []bool{false, true} {
-		synctest.Test(t, func(t *testing.T) {
+		simclock.Test(t, func(t *testing.T) {
 			f := newFixture(t, Model{NewTarget: AtOnce, CutOnRemoval: cut}, hetznertest.TCP(80, 30000))
 			server := f.addServer()
 			conn, err := f.Connect(t.Context(), "web", 80)
@@ -200,7 +201,7 @@ func TestOpenConnectionOfARemovedTarget(t *testing.T) {
 func TestSeedsSpreadTheFirstCheckOverTheInterval(t *testing.T) {
 	thirds := map[time.Duration]bool{}
 	for seed := range uint64(20) {
-		synctest.Test(t, func(t *testing.T) {
+		simclock.Test(t, func(t *testing.T) {
 			f := newFixture(t, Model{NewTarget: FirstCheck, Seed: seed}, hetznertest.TCP(80, 30000))
 			server, added := f.addServer(), time.Now()
 			for f.healthAfter(0, server) == Unknown {
