@@ -43,7 +43,7 @@ func (r Resolver) firstAdmitted(newcomers []Member, b *hetzner.Balancer) string 
 // about to get. Without the latter, Services that are created together would all be admitted.
 func (r Resolver) hasAtLeast(count int, self Member) bool {
 	namespace, names := self.Namespace(), sets.New[string]()
-	for _, b := range BalancersOf(namespace, r.Config.ClusterID, r.Project.Balancers.Items) {
+	for _, b := range BalancersOf(namespace, r.Config.ClusterID, r.balancersWith(fieldValue{fieldOwner, namespace})) {
 		names.Insert(b.Name)
 	}
 	if names.Len() >= count {

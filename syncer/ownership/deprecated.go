@@ -18,7 +18,9 @@ type Roster ServiceIndex
 //
 // Deprecated: Use NewServiceIndex.
 func NewRoster(services map[string]*corev1.Service, records map[string]record.Record) *Roster {
-	return (*Roster)(NewServiceIndex(services, records))
+	index := NewServiceIndex(services, records)
+	index.balancers = nil // callers may edit a balancer between two calls
+	return (*Roster)(index)
 }
 
 // World is everything that ownership is decided from.

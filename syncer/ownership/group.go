@@ -83,8 +83,8 @@ func (r Resolver) groupOfNew(self Member, name string) Group {
 }
 
 func (r Resolver) balancerNamed(name string) *hetzner.Balancer {
-	if i := slices.IndexFunc(r.Project.Balancers.Items, func(b *hetzner.Balancer) bool { return b.Name == name }); i >= 0 {
-		return r.Project.Balancers.Items[i]
+	if found := r.balancersWith(fieldValue{fieldName, name}); len(found) > 0 {
+		return found[0]
 	}
 	return nil
 }

@@ -23,13 +23,18 @@ type ServiceIndex struct {
 	byName      map[string][]string
 	byNamespace map[string][]string
 	byUID       map[types.UID]string
+
+	// balancers is kept here because a Resolver lives for one reconcile only. If it is nil, each lookup builds its own.
+	balancers *balancerIndex
 }
 
-// NewServiceIndex returns an index of the given Services and records.
+// NewServiceIndex returns an index of the given Services and records. The
+// balancers that a Resolver has used with it must not be modified afterwards.
 func NewServiceIndex(services map[string]*corev1.Service, records map[string]record.Record) *ServiceIndex {
 	index := &ServiceIndex{
 		Services: map[string]*corev1.Service{}, Records: map[string]record.Record{},
 		byBalancer: map[int64][]string{}, byName: map[string][]string{}, byNamespace: map[string][]string{}, byUID: map[types.UID]string{},
+		balancers: &balancerIndex{},
 	}
 	for key, service := range services {
 		index.Set(key, service, records[key])
@@ -44,11 +49,11 @@ func NewServiceIndex(services map[string]*corev1.Service, records map[string]rec
 // stand for none. No Resolver may use the index meanwhile.
 func (x *ServiceIndex) Set(key string, service *corev1.Service, known record.Record) {
 	if _, recorded := x.Records[key]; recorded || x.Services[key] != nil {
-		removeKey(x.byBalancer, x.Records[key].Balancer.ID, key)
+		removeFrom(x.byBalancer, x.Records[key].Balancer.ID, key)
 	}
 	if old := x.Services[key]; old != nil {
-		removeKey(x.byName, BalancerName(old), key)
-		removeKey(x.byNamespace, old.Namespace, key)
+		removeFrom(x.byName, BalancerName(old), key)
+		removeFrom(x.byNamespace, old.Namespace, key)
 		delete(x.byUID, old.UID)
 	}
 	delete(x.Services, key)
@@ -70,8 +75,8 @@ func (x *ServiceIndex) Set(key string, service *corev1.Service, known record.Rec
 	x.byName[name], x.byNamespace[service.Namespace] = append(x.byName[name], key), append(x.byNamespace[service.Namespace], key)
 }
 
-func removeKey[K comparable](lists map[K][]string, under K, key string) {
-	if i := slices.Index(lists[under], key); i >= 0 {
+func removeFrom[K, V comparable](lists map[K][]V, under K, value V) {
+	if i := slices.Index(lists[under], value); i >= 0 {
 		lists[under] = slices.Delete(lists[under], i, i+1)
 	}
 	if len(lists[under]) == 0 {

@@ -179,10 +179,22 @@ func (r Resolver) balancerOf(m Member) (found *hetzner.Balancer) {
 	if id := m.Record.Balancer.ID; id != 0 {
 		return r.Project.Balancer(id)
 	}
-	for _, b := range r.Project.Balancers.Items {
+	for _, b := range r.possibleBalancers(m) {
 		if r.holds(m, b) && (found == nil || r.otherCluster(found) != "") {
 			found = b
 		}
 	}
 	return found
+}
+
+// possibleBalancers returns at least those that a member holds although its record names none.
+func (r Resolver) possibleBalancers(m Member) []*hetzner.Balancer {
+	byKey := fieldValue{fieldServiceKey, m.Key}
+	switch {
+	case m.Service == nil:
+		return r.balancersWith(byKey)
+	case len(r.Config.TakeOverFrom) > 0: // another cluster's balancer is also recognized by its address and ports
+		return r.Project.Balancers.Items
+	}
+	return r.balancersWith(byKey, fieldValue{fieldServiceUID, string(m.Service.UID)}, fieldValue{fieldName, BalancerName(m.Service)})
 }

@@ -38,7 +38,7 @@ func (r Resolver) contradicts(b *hetzner.Balancer, m Member) bool {
 		return false
 	case m.Service != nil && (hasListenerFor(b, m.Service) || isPublishedBy(b, m.Service)):
 		return false
-	case slices.ContainsFunc(r.Project.Balancers.Items, func(other *hetzner.Balancer) bool { return r.isLabelledFor(other, m) }):
+	case slices.ContainsFunc(r.balancersWith(fieldValue{fieldServiceKey, m.Key}), func(other *hetzner.Balancer) bool { return r.isLabelledFor(other, m) }):
 		return true
 	case b.Labels[LabelCluster] != "": // it is labelled for another Service, which may share it
 		return !named && m.Record.Host == "" && ownerIn(b.Labels) != m.Namespace()

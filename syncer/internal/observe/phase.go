@@ -92,6 +92,12 @@ func hadAddress(group ownership.Group) bool {
 // isClusterProject detects a token for another project, in which every balancer would seem to be deleted.
 func isClusterProject(in Input, catalog *Catalog) bool {
 	project := in.Resolver.Project
+	isOurs := func(b *hetzner.Balancer) bool {
+		return b.Labels[ownership.LabelCluster] == in.Resolver.Config.ClusterID
+	}
+	if slices.ContainsFunc(project.Balancers.Items, isOurs) {
+		return true
+	}
 	expectsBalancers := in.Group.Balancer == nil && hadAddress(in.Group)
 	for _, known := range in.Resolver.Records {
 		if id := known.Balancer.ID; id != 0 {
@@ -101,10 +107,7 @@ func isClusterProject(in Input, catalog *Catalog) bool {
 			expectsBalancers = true
 		}
 	}
-	isOurs := func(b *hetzner.Balancer) bool {
-		return b.Labels[ownership.LabelCluster] == in.Resolver.Config.ClusterID
-	}
-	if !expectsBalancers || slices.ContainsFunc(project.Balancers.Items, isOurs) {
+	if !expectsBalancers {
 		return true
 	}
 	servers := catalog.Servers()
