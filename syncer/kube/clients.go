@@ -27,7 +27,7 @@ type Clients struct {
 	Core      corev1client.CoreV1Interface
 	Discovery discoveryclient.DiscoveryV1Interface
 	Metadata  metadata.Interface
-	// Leases has a rate limit of its own, so that no backlog can cost the leadership.
+	// Leases can write while the daemon is not the leader.
 	Leases coordinationclient.LeasesGetter
 	// Namespace is the pod's, else the kubeconfig's.
 	Namespace string
@@ -55,7 +55,9 @@ func Connect(hooks Hooks) (*Clients, error) {
 	if c.Namespace, _, err = loader.Namespace(); err != nil {
 		return nil, fmt.Errorf("KUBECONFIG: %w", err)
 	}
-	config.UserAgent, config.QPS, config.Burst = Name, 200, 400
+	// There is no rate limit here. The number of workers limits the requests in flight, and the API
+	// server's priority and fairness does the rest. A limit would make urgent writes wait behind all others.
+	config.UserAgent, config.QPS = Name, -1
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeProtobuf, runtime.ContentTypeProtobuf+","+runtime.ContentTypeJSON
 	with := func(hooks Hooks) *rest.Config {
 		wrapped := rest.CopyConfig(config)
