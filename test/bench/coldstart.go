@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,25 +26,47 @@ type startCost struct {
 }
 
 // largeColdStart starts the daemon as the manifests do, on 50 and on 500 new Services.
-func largeColdStart(t harness.T, binary string, contenders []contender) (met bool) {
+// The CPU time of one small start varies by a factor of two, so it compares means.
+// The sizes alternate, so that a slow minute of the machine affects both.
+func largeColdStart(_ harness.T, binary string, contenders []contender) (met bool) {
 	const goalTime, goalWrites, goalGrowth = 30 * time.Second, 100, 10
-	var tenth startCost
-	harness.RunScript(func(s *harness.Script) { tenth = startCostOf(s, binary, contenders[0], 50) })
-	full := startCostOf(t, binary, contenders[0], 500)
+	starts := map[int][]startCost{}
+	for _, services := range slices.Repeat([]int{50, 500, 50}, 5) {
+		harness.RunScript(func(s *harness.Script) {
+			starts[services] = append(starts[services], startCostOf(s, binary, contenders[0], services))
+		})
+	}
 
 	row, flush := table("COLD START, 3 NODES, ACTIONS OF 0.2 S\t50 SERVICES\t500 SERVICES\tGROWTH\tGOAL")
 	defer flush()
 	met = true
-	compare := func(what, format string, small, large float64, goal string, reached bool) {
-		reached = reached && large <= goalGrowth*small
+	compare := func(what, format, goal string, limit float64, of func(startCost) float64) {
+		small, large := summarize(starts[50], of), summarize(starts[500], of)
+		reached := large.most <= limit && large.mean <= goalGrowth*small.mean
 		met = met && reached
-		row("%s\t"+format+"\t"+format+"\t%.1f\t%sgrowth %d: %s", what, small, large, large/small, goal, goalGrowth, verdict(reached))
+		row("%s\t%s\t%s\t%.1f\t%sgrowth %d: %s", what, small.text(format), large.text(format), large.mean/small.mean, goal, goalGrowth, verdict(reached))
 	}
-	compare("Time until all have an address", "%.1f s", tenth.took.Seconds(), full.took.Seconds(), fmt.Sprint(goalTime, ", "), full.took <= goalTime)
-	compare("Writes of the records", "%.0f", float64(tenth.recordWrites), float64(full.recordWrites), fmt.Sprint(goalWrites, ", "), full.recordWrites <= goalWrites)
-	compare("Requests to Hetzner", "%.0f", float64(tenth.requests), float64(full.requests), "", true)
-	compare("The daemon's CPU time", "%.2f s", tenth.cpu.Seconds(), full.cpu.Seconds(), "", true)
+	compare("Seconds until all have an address", "%.1f", fmt.Sprint(goalTime, ", "), goalTime.Seconds(), func(c startCost) float64 { return c.took.Seconds() })
+	compare("Writes of the records", "%.0f", fmt.Sprint(goalWrites, ", "), goalWrites, func(c startCost) float64 { return float64(c.recordWrites) })
+	compare("Requests to Hetzner", "%.0f", "", math.Inf(1), func(c startCost) float64 { return float64(c.requests) })
+	compare("The daemon's CPU seconds", "%.2f", "", math.Inf(1), func(c startCost) float64 { return c.cpu.Seconds() })
 	return met
+}
+
+// summary describes one cost over several starts.
+type summary struct{ mean, least, most float64 }
+
+func summarize(starts []startCost, of func(startCost) float64) summary {
+	s := summary{least: math.Inf(1)}
+	for _, start := range starts {
+		value := of(start)
+		s = summary{s.mean + value/float64(len(starts)), min(s.least, value), max(s.most, value)}
+	}
+	return s
+}
+
+func (s summary) text(format string) string {
+	return fmt.Sprintf(format+" ("+format+" to "+format+")", s.mean, s.least, s.most)
 }
 
 func startCostOf(t harness.T, binary string, ours contender, services int) startCost {
