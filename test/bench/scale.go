@@ -110,14 +110,17 @@ func costAt(t harness.T, binary string, nodes int) (c cost) {
 		}
 		return cpuTime(w, d.Process) - before
 	}
+	// The CPU time of the same work varies by half from one run to the next, so take means.
+	const runs = 5
 	during(func() {})
-	c.resync = during(func() { d.Resyncs(3) }) / 3
+	c.resync = during(func() { d.Resyncs(runs) }) / runs
 	c.peak = peakMiB(w, d.Process)
-	d.Stop()
-
-	d = w.Start("LBSYNC_RESYNC_INTERVAL=1h")
-	during(func() {})
-	c.startUp = cpuTime(w, d.Process)
+	for range runs {
+		d.Stop()
+		d = w.Start("LBSYNC_RESYNC_INTERVAL=1h")
+		during(func() {})
+		c.startUp += cpuTime(w, d.Process) / runs
+	}
 	c.heartbeat = during(func() { inParallel(3000, func(i int) { w.Heartbeat(fmt.Sprint("node-", i%nodes), i) }) }) / 3
 	// One garbage collection costs more than one Node, so take the mean of several.
 	const joins = 10
