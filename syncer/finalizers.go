@@ -33,7 +33,7 @@ func (s *Syncer) saveRecords(ctx context.Context, r *result) error {
 			return err
 		}
 	}
-	if err := s.putRecords(ctx, r.work.Records); err != nil {
+	if err := s.putClaim(ctx, r); err != nil {
 		return err
 	}
 	s.states.with(r.key(), func(state *serviceState) { state.balancer.unrecorded = nil })

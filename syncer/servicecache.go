@@ -99,19 +99,6 @@ func (s *Syncer) verifyCache(ctx context.Context, group ownership.Group) error {
 	return nil
 }
 
-// verifyClaim fails if a tenant may no longer create its balancer. Two Services that
-// were decided at the same time see each other's claim once their records are stored.
-func (s *Syncer) verifyClaim(r *result) (err error) {
-	if s.config.Tenants.IsTenant(r.group.Owner()) {
-		s.withResolver(new(r.project.Snapshot()), func(resolver ownership.Resolver) {
-			if resolver.Resolve(r.key()).Refusal != nil {
-				err = progress.ErrCacheLags
-			}
-		})
-	}
-	return err
-}
-
 func matchesCache(live *corev1.Service, cached ownership.Member) bool {
 	switch {
 	case cached.Service == nil:

@@ -60,6 +60,7 @@ type Syncer struct {
 	nodes   nodeCache
 	index   serviceIndexCache
 	secrets secretCache
+	claims  namespaceLocks
 	// certificateWrites holds the running writes that several Services can plan.
 	certificateWrites singleflight.Group
 
@@ -81,6 +82,7 @@ func New(c *config.Config, cluster Cluster, clients *kube.Clients, connection *h
 	s := &Syncer{
 		config: c, timings: timings, cluster: cluster, hetzner: connection, services: services, journal: journal,
 		secrets: secretCache{client: clients.Core}, reconciles: metrics.NewReconciles(),
+		claims:  namespaceLocks{held: map[string]chan struct{}{}},
 		records: record.NewStore(clients.Core, c.Namespace),
 		queue:   queue.New[string](timings.ReconcileBackoff, rate.NewLimiter(retriesPerSecond, retryBurst)),
 		states: stateStore{

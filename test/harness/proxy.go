@@ -23,6 +23,7 @@ var realAPIServer = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVer
 // Proxy forwards the daemon's requests to the API server. It authenticates as the
 // daemon's service account, shows it one world only, and can inject faults.
 type Proxy struct {
+	gate    atomic.Pointer[func(hetznertest.Request)]
 	forward *httputil.ReverseProxy
 
 	mu       sync.Mutex
@@ -50,9 +51,16 @@ func newProxy(c *Cluster, upstream http.RoundTripper, selector string) *Proxy {
 	return p
 }
 
+// SetGate sets a function that is called before each request. It may block to delay the request.
+func (p *Proxy) SetGate(gate func(hetznertest.Request)) { p.gate.Store(&gate) }
+
 func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	request := hetznertest.Request{Method: r.Method, Path: r.URL.Path}
+	if gate := p.gate.Load(); gate != nil {
+		(*gate)(request)
+	}
 	p.mu.Lock()
-	fault := p.fault(hetznertest.Request{Method: r.Method, Path: r.URL.Path})
+	fault := p.fault(request)
 	p.mu.Unlock()
 	switch {
 	case fault.Status < 0:
