@@ -37,7 +37,7 @@ type annotation struct {
 	name     string // it has no prefix if it exists only inside "ports"
 	fallback string // the default, as a user would write it
 	variable string // the variable that replaces the default
-	robotlb  string // robotlb's name for it
+	robotlb  string // robotlb's annotation for it
 	blank    bool   // an empty value cancels the layers below instead of being skipped
 	help     string
 	field    field
@@ -77,29 +77,29 @@ const hccmVariable = "HCLOUD_LOAD_BALANCERS_"
 // table lists the annotations by scope, each with its place in s.
 func (s *Settings) table() [][]annotation {
 	return [][]annotation{BalancerScope: {
-		{name: hccm + "name", robotlb: "balancer",
+		{name: hccm + "name", robotlb: "robotlb/balancer",
 			help:  "The default is the letter `a`, followed by the Service's UID. If a balancer has this name, the Service adopts or shares it.",
 			field: bind(resourceName, &s.Name)},
-		{name: hccm + "type", fallback: "lb11", variable: hccmVariable + "TYPE", robotlb: "balancer-type",
+		{name: hccm + "type", fallback: "lb11", variable: hccmVariable + "TYPE", robotlb: "robotlb/balancer-type",
 			help:  "If no type is set, an existing balancer keeps its own.",
 			field: bind(balancerType, &s.Type)},
 		{name: own + "max-type",
 			help:  "The balancer grows up to this type when it is full. It never shrinks by itself.",
 			field: bind(balancerType, &s.MaxType)},
-		{name: hccm + "location", variable: hccmVariable + "LOCATION", robotlb: "lb-location", blank: true,
+		{name: hccm + "location", variable: hccmVariable + "LOCATION", robotlb: "robotlb/lb-location", blank: true,
 			help:  "Where the balancer is created. The default is where most Nodes are. An empty value cancels the variable.",
 			field: bind(locationName, &s.Location)},
 		{name: hccm + "network-zone", variable: hccmVariable + "NETWORK_ZONE", blank: true,
 			help:  "The zone for a new balancer, if no location is set.",
 			field: bind(zoneName, &s.Zone)},
 		{name: hccm + "algorithm-type", fallback: "round_robin",
-			variable: hccmVariable + "ALGORITHM_TYPE", robotlb: "lb-algorithm",
+			variable: hccmVariable + "ALGORITHM_TYPE", robotlb: "robotlb/lb-algorithm",
 			help:  "How connections are spread over the targets.",
 			field: bind(algorithm, &s.Algorithm)},
-		{name: own + "network", variable: "HCLOUD_NETWORK", robotlb: "lb-network", blank: true,
+		{name: own + "network", variable: "HCLOUD_NETWORK", robotlb: "robotlb/lb-network", blank: true,
 			help:  "The private network to attach the balancer to. An empty value cancels the variable.",
 			field: bind(nameOrID, &s.Network)},
-		{name: hccm + "private-ipv4", robotlb: "lb-private-ip",
+		{name: hccm + "private-ipv4", robotlb: "robotlb/lb-private-ip",
 			help:  "The balancer's address in the network.",
 			field: bind(ipv4Address, &s.PrivateIP)},
 		{name: hccm + "private-subnet-ip-range",
@@ -156,7 +156,7 @@ func (s *Settings) table() [][]annotation {
 		{name: own + "drain", fallback: "auto", variable: "LBSYNC_DRAIN",
 			help:  "[When a Node is taken out](rollouts.md#when-a-node-is-taken-out) of the balancer.",
 			field: bind(drainPolicy, &s.Drain)},
-		{name: hccm + "node-selector", robotlb: "node-selector",
+		{name: hccm + "node-selector", robotlb: "robotlb/node-selector",
 			help:  "Only Nodes with matching labels become targets.",
 			field: bind(labelSelector, &s.NodeSelector)},
 		{name: own + "allow-excluded-nodes", fallback: "false",
@@ -193,7 +193,7 @@ func (s *Settings) table() [][]annotation {
 			help:  "A port from `LBSYNC_DESTINATION_PORTS` to use instead of the node port. It works only inside `ports`.",
 			field: bind(portNumber, &s.DestinationPort)},
 		{name: hccm + "uses-proxyprotocol", fallback: "false",
-			variable: hccmVariable + "USES_PROXYPROTOCOL", robotlb: "lb-proxy-mode",
+			variable: hccmVariable + "USES_PROXYPROTOCOL", robotlb: "robotlb/lb-proxy-mode",
 			help:  "Send the PROXY protocol header.",
 			field: bind(boolean, &s.ProxyProtocol)},
 		{name: hccm + "http-sticky-sessions", fallback: "false",
@@ -236,15 +236,15 @@ func (s *Settings) table() [][]annotation {
 			help:  "The default is the node port.",
 			field: bind(portNumber, &s.CheckPort)},
 		{name: hccm + "health-check-interval", fallback: "15",
-			variable: hccmVariable + "HEALTH_CHECK_INTERVAL", robotlb: "lb-check-interval",
+			variable: hccmVariable + "HEALTH_CHECK_INTERVAL", robotlb: "robotlb/lb-check-interval",
 			help:  "The time between checks. Under policy Local the default is 3.",
 			field: bind(checkInterval, &s.CheckInterval)},
 		{name: hccm + "health-check-timeout", fallback: "10",
-			variable: hccmVariable + "HEALTH_CHECK_TIMEOUT", robotlb: "lb-timeout",
+			variable: hccmVariable + "HEALTH_CHECK_TIMEOUT", robotlb: "robotlb/lb-timeout",
 			help:  "How long a check may take. Under policy Local the default is 2.",
 			field: bind(checkTimeout, &s.CheckTimeout)},
 		{name: hccm + "health-check-retries", fallback: "3",
-			variable: hccmVariable + "HEALTH_CHECK_RETRIES", robotlb: "lb-retries",
+			variable: hccmVariable + "HEALTH_CHECK_RETRIES", robotlb: "robotlb/lb-retries",
 			help:  "How many checks in a row change a target's health. Under policy Local the default is 2.",
 			field: bind(checkRetries, &s.CheckRetries)},
 		{name: hccm + "health-check-http-domain",
@@ -274,7 +274,7 @@ func indexAnnotations() (all []annotation, keys map[Key]*annotation, names map[s
 				names[row.name] = &row
 			}
 			if row.robotlb != "" {
-				names[robotlb+row.robotlb] = &row
+				names[row.robotlb] = &row
 			}
 		}
 	}

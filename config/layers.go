@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -148,41 +149,45 @@ func (s Settings) With(layer Layer, source Source) (Settings, []Mistake) {
 	return s, mistakes
 }
 
+// Alone returns the settings that have only this entry, and why it cannot be read, if that is so.
+func (e Entry) Alone() (Settings, []Mistake) { return Settings{}.With(Layer{e}, Annotation) }
+
 // IsValid reports whether the entry's text can be read.
 func (e Entry) IsValid() bool {
-	_, mistakes := Settings{}.With(Layer{e}, Annotation)
+	_, mistakes := e.Alone()
 	return mistakes == nil
 }
 
 // Agrees reports whether two entries for one key mean the same.
 func (e Entry) Agrees(other Entry) bool {
-	a, _ := Settings{}.With(Layer{e}, Annotation)
-	b, _ := Settings{}.With(Layer{other}, Annotation)
+	a, _ := e.Alone()
+	b, _ := other.Alone()
 	return reflect.DeepEqual(a, b)
 }
 
 // In returns the key's text among a Service's annotations, unparsed.
 func (k Key) In(all map[string]string) string {
 	row := byKey[k]
-	text := strings.TrimSpace(all[row.name])
-	if text == "" && row.robotlb != "" {
-		return strings.TrimSpace(all[robotlb+row.robotlb])
-	}
-	return text
+	return cmp.Or(strings.TrimSpace(all[row.name]), strings.TrimSpace(all[row.robotlb]))
 }
 
 // Read parses one annotation alone, for a caller that looks at many Services.
 func (k Key) Read(all map[string]string) (Settings, []Mistake) {
 	if text := k.In(all); text != "" {
-		return tableDefaults.With(Layer{{k, k.Name(), text}}, Annotation)
+		return tableDefaults.With(Layer{EntryOf(k, text)}, Annotation)
 	}
 	return tableDefaults, nil
 }
 
-// HasOwnAnnotation reports whether any annotation is under hcloud-lb-sync/.
-func HasOwnAnnotation(all map[string]string) bool {
-	_, found := lo.FindKeyBy(all, func(name, _ string) bool { return strings.HasPrefix(name, own) })
-	return found
+// OwnAnnotations returns, sorted, the names that are under hcloud-lb-sync/.
+func OwnAnnotations(all map[string]string) (names []string) {
+	for name := range all {
+		if strings.HasPrefix(name, own) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 var tableDefaults, _ = Settings{}.With(lo.Map(annotations, func(row annotation, _ int) Entry {
@@ -197,4 +202,12 @@ type Defaults struct {
 }
 
 // IsDefault reports whether the entry asks for what applies without any setting.
-func (e Entry) IsDefault() bool { return e.Agrees(Entry{Key: e.Key, Text: byKey[e.Key].fallback}) }
+func (e Entry) IsDefault() bool { return e.Agrees(EntryOf(e.Key, byKey[e.Key].fallback)) }
+
+// EntryOf writes a value as an annotation would have it.
+func EntryOf[T any](key Key, value T) Entry {
+	return Entry{Key: key, Name: key.Name(), Text: fmt.Sprint(value)}
+}
+
+// String is the entry as a message shows it.
+func (e Entry) String() string { return e.Name + ": " + Quote(e.Text) }

@@ -77,10 +77,7 @@ func parsePorts(text string) (layers []PortLayer, err error) {
 }
 
 func eachPair(node *yaml.Node, visit func(key string, value *yaml.Node) error) error {
-	if node.Tag == "!!null" {
-		return nil
-	}
-	if node.Kind != yaml.MappingNode {
+	if node.Kind != yaml.MappingNode && node.Tag != "!!null" {
 		return fmt.Errorf("line %d should be a map, without YAML aliases", node.Line)
 	}
 	seen := map[string]bool{}

@@ -81,7 +81,7 @@ func annotationsPage() string {
 			}
 			name := code(row.name)
 			if row.robotlb != "" {
-				name += " or " + code(robotlb+row.robotlb)
+				name += " or " + code(row.robotlb)
 			}
 			fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", name, code(row.fallback), row.field.accepts, row.help)
 		}

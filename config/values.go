@@ -142,15 +142,14 @@ func listOf(accepts string, most int, item kind[string]) kind[[]string] {
 	}}
 }
 
-// wordsOf is listOf for items in lower case and without spaces, so that a space can separate them too.
-func wordsOf(accepts string, most int, item kind[string]) kind[[]string] {
-	list := listOf(accepts, most, item)
-	return kind[[]string]{accepts, func(text string) ([]string, error) {
+// withSpaces lets a space separate the items of a list too. They must be in lower case and have none.
+func withSpaces(list kind[[]string]) kind[[]string] {
+	return kind[[]string]{list.accepts, func(text string) ([]string, error) {
 		return list.parse(strings.Join(strings.Fields(strings.ToLower(text)), ","))
 	}}
 }
 
-var locationList = wordsOf("up to 10 locations such as fsn1, nbg1, hel1", 10, locationName)
+var locationList = withSpaces(listOf("up to 10 locations such as fsn1, nbg1, hel1", 10, locationName))
 
 // longDuration needs a unit, because "2" may be meant as hours.
 var longDuration = kind[time.Duration]{
@@ -217,8 +216,8 @@ var resourceID = kind[string]{"a numeric ID", func(text string) (string, error) 
 	return check(fmt.Sprint(id), err == nil && id > 0)
 }}
 
-var portList = wordsOf("port numbers or names, comma separated", 1000,
-	matching("a port such as 53, 53/udp or dns", `[a-z0-9-]+(/(tcp|udp|sctp))?`, 68))
+var portList = withSpaces(listOf("port numbers or names, comma separated", 1000,
+	matching("a port such as 53, 53/udp or dns", `[a-z0-9-]+(/(tcp|udp|sctp))?`, 68)))
 
 var ipv4Address = kind[netip.Addr]{"an IPv4 address", func(text string) (netip.Addr, error) {
 	address, err := netip.ParseAddr(text)

@@ -43,6 +43,8 @@ type Config struct {
 	DryRun              bool
 
 	Defaults Defaults
+	// Stated has the variables of the environment that are not empty.
+	Stated map[string]string
 	// Unknown lists the variables that seem to be meant for the daemon, and have no effect.
 	Unknown []Mistake
 }
@@ -171,7 +173,8 @@ func Load(environ []string, needToken bool) (Config, error) {
 		name, text, _ := strings.Cut(pair, "=")
 		env[name] = strings.TrimSpace(text)
 	}
-	c := Config{LeaderElect: env["KUBERNETES_SERVICE_HOST"] != "" && env["KUBECONFIG"] == ""}
+	c := Config{Stated: lo.OmitByValues(env, []string{""})}
+	c.LeaderElect = env["KUBERNETES_SERVICE_HOST"] != "" && env["KUBECONFIG"] == ""
 	var problems []error
 	for _, row := range c.table() {
 		text, set := env[row.name]

@@ -3,7 +3,6 @@ package hetzner
 import (
 	"fmt"
 	"math"
-	"strconv"
 
 	"github.com/samber/lo"
 )
@@ -27,9 +26,8 @@ func BillOf(b *Balancer, types ...Type) Bill {
 	}
 	bill := Bill{Incomplete: true}
 	for location, price := range priced.MonthlyPrices {
-		net, err := strconv.ParseFloat(price.Net, 64)
-		if err == nil && (location == b.Location || b.Location == "" && ZoneOf(location) == b.Zone) {
-			bill = Bill{Sum: max(bill.Sum, net)}
+		if location == b.Location || b.Location == "" && ZoneOf(location) == b.Zone {
+			bill = Bill{Sum: max(bill.Sum, price)}
 		}
 	}
 	return bill

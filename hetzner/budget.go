@@ -4,9 +4,11 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	"golang.org/x/time/rate"
 )
 
@@ -29,12 +31,12 @@ type budget struct {
 func newBudget(perHour int, lowAt float64) *budget {
 	return &budget{
 		lowAt: lowAt, own: hourly(perHour),
-		main: newQuota(projectQuota), second: newQuota(actionQuota), limits: limits{main: projectQuota},
+		main: newQuota(projectQuota), second: newQuota(actionQuota), limits: limits{mainPath: projectQuota},
 	}
 }
 
 func (b *budget) quotaOf(path pathKind) *quota {
-	if second, _ := b.limits.usesSecondQuota(path); second {
+	if limit := b.limits[path]; limit != 0 && limit != b.limits[mainPath] {
 		return b.second
 	}
 	return b.main
@@ -43,17 +45,17 @@ func (b *budget) quotaOf(path pathKind) *quota {
 // finish ends a request. Its response is nil if there was none.
 func (b *budget) finish(paid *quota, path pathKind, response *http.Response) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	defer b.serveLine()
+	defer b.serveAndUnlock()
 	paid.inFlight--
 	if response == nil {
 		return
 	}
 	now := time.Now()
-	if headers, ok := rateHeadersOf(response); ok {
-		b.limits = b.limits.with(path, headers.limit)
+	limit, _ := strconv.Atoi(response.Header.Get("RateLimit-Limit"))
+	if remaining, err := strconv.Atoi(response.Header.Get("RateLimit-Remaining")); err == nil && limit > 0 {
+		b.limits = b.limits.with(path, limit)
 		q := b.quotaOf(path)
-		q.correct(headers, response.StatusCode, now)
+		q.correct(limit, remaining, response.StatusCode, now)
 		if q != paid { // Hetzner took the request from the other quota, so this one gets its token back
 			paid.ReserveN(now, -1)
 		}
@@ -83,49 +85,38 @@ func (b *budget) acquire(ctx context.Context, path pathKind, kind RequestKind) (
 	default:
 		w.place = 2
 	}
-	b.joinLine(w)
+	b.mu.Lock()
+	b.line = append(b.line, w)
+	slices.SortStableFunc(b.line, func(x, y *waiter) int { return x.place - y.place })
+	b.serveAndUnlock()
 	select {
 	case q := <-w.granted:
 		return q, nil
 	case <-ctx.Done():
 	}
-	if b.leaveLine(w) {
-		return nil, ctx.Err()
-	}
-	return <-w.granted, nil
-}
-
-func (b *budget) joinLine(w *waiter) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.line = append(b.line, w)
-	slices.SortStableFunc(b.line, func(x, y *waiter) int { return x.place - y.place })
-	b.serveLine()
-}
-
-// leaveLine reports false if the caller has been served already.
-func (b *budget) leaveLine(w *waiter) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	i := slices.Index(b.line, w)
-	if i < 0 {
-		return false
+	defer b.serveAndUnlock()
+	if len(w.granted) > 0 { // it was served meanwhile
+		return <-w.granted, nil
 	}
-	b.line = slices.Delete(b.line, i, i+1)
-	b.serveLine()
-	return true
+	b.line = lo.Without(b.line, w)
+	return nil, ctx.Err()
 }
 
-// serveLine gives a token to every caller that can have one now, in the order of the line.
-func (b *budget) serveLine() {
+// serveAndUnlock follows every change. It gives a token to each caller that can have one now, in the order of the line.
+func (b *budget) serveAndUnlock() {
+	defer b.mu.Unlock()
 	now := time.Now()
 	var waits []time.Duration
 	b.line = slices.DeleteFunc(b.line, func(w *waiter) (served bool) {
-		if wait := b.waitFor(w.path, now); wait > 0 {
+		q := b.quotaOf(w.path)
+		if wait := max(q.untilAllows(now), untilToken(b.own, now)); wait > 0 {
 			waits = append(waits, wait)
 			return false
 		}
-		b.grant(w, now)
+		b.own.ReserveN(now, 1)
+		q.spend(now)
+		w.granted <- q
 		return true
 	})
 	if b.timer != nil {
@@ -134,35 +125,7 @@ func (b *budget) serveLine() {
 	if len(waits) > 0 {
 		b.timer = time.AfterFunc(slices.Min(waits), func() {
 			b.mu.Lock()
-			defer b.mu.Unlock()
-			b.serveLine()
+			b.serveAndUnlock()
 		})
 	}
-}
-
-// waitFor returns how long it takes until a path's quota and the own bucket allow one request.
-func (b *budget) waitFor(path pathKind, now time.Time) time.Duration {
-	q := b.quotaOf(path)
-	wait := max(q.untilAllows(now), untilToken(b.own, now))
-	if q.inFlight > 0 && b.needsProbe(path, now) {
-		wait = max(wait, q.probedAt.Add(estimateLifetime).Sub(now))
-	}
-	return wait
-}
-
-// needsProbe reports whether one request should find out the quota before the others follow:
-// after a quiet time, and while it is only a guess that the second quota pays.
-func (b *budget) needsProbe(path pathKind, now time.Time) bool {
-	second, guessed := b.limits.usesSecondQuota(path)
-	return second && guessed || b.quotaOf(path).isOutdated(now)
-}
-
-func (b *budget) grant(w *waiter, now time.Time) {
-	q := b.quotaOf(w.path)
-	if q.inFlight == 0 && b.needsProbe(w.path, now) {
-		q.probedAt = now
-	}
-	b.own.ReserveN(now, 1)
-	q.spend(now)
-	w.granted <- q
 }

@@ -100,7 +100,7 @@ func TestA429PausesEverybodyForSeconds(t *testing.T) {
 
 func TestOwnAllowanceLimitsAndTheWaitIsNoTimeout(t *testing.T) {
 	withRig(t, latency, func(o *Options) { o.RequestsPerHour = 60 }, func(r rig) {
-		if took := r.sendTogether(62); took < 119*time.Second || took > 121*time.Second || r.Usage().Spent() != 62 || len(r.cloud.Requests()) != 62 {
+		if took := r.sendTogether(62); took < 119*time.Second || took > 121*time.Second || r.spent() != 62 || len(r.cloud.Requests()) != 62 {
 			r.Errorf("%d requests in %v", len(r.cloud.Requests()), took)
 		}
 	})
@@ -149,7 +149,7 @@ func TestRepliesAreBoundedInSizeAndTime(t *testing.T) {
 	} {
 		withRig(t, latency, nil, func(r rig) {
 			r.transport.next = inProcess{handle}
-			if _, err := r.Project().Fetch(r.Context(), Needs{}, &Snapshot{}); KindOf(err) != Unanswered || !strings.Contains(fmt.Sprint(err), want) {
+			if err := r.Project().Fetch(r.Context(), Needs{}); KindOf(err) != Unanswered || !strings.Contains(fmt.Sprint(err), want) {
 				r.Errorf("got %v, want %s", err, want)
 			}
 		})

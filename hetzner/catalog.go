@@ -2,7 +2,6 @@ package hetzner
 
 import (
 	"cmp"
-	"context"
 	"net/netip"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -21,24 +19,21 @@ type Type struct {
 	// Deprecated means that Hetzner will withdraw the type, at UnavailableAfter if that is set.
 	Deprecated       bool
 	UnavailableAfter time.Time
-	// MonthlyPrices are by location.
-	MonthlyPrices map[string]Price
+	// MonthlyPrices are by location, before VAT, in the currency of the account.
+	MonthlyPrices map[string]float64
 }
 
 // SmallerThan compares limits, because Hetzner's names follow no pattern.
-func (t Type) SmallerThan(other Type) bool {
-	order := cmp.Or(t.MaxTargets-other.MaxTargets, t.MaxListeners-other.MaxListeners, cmp.Compare(t.Name, other.Name))
-	return order < 0 && t.Name != other.Name
+func (t Type) SmallerThan(other Type) bool { return t.Name != other.Name && t.compare(other) < 0 }
+
+func (t Type) compare(other Type) int {
+	return cmp.Or(t.MaxTargets-other.MaxTargets, t.MaxListeners-other.MaxListeners, cmp.Compare(t.Name, other.Name))
 }
 
 // IsWithdrawn reports whether Hetzner no longer creates balancers of the type.
 func (t Type) IsWithdrawn(now time.Time) bool {
 	return !t.UnavailableAfter.IsZero() && !now.Before(t.UnavailableAfter)
 }
-
-// Price is an amount in the account's currency, as Hetzner writes it: "5.3900".
-// The zero Price is unknown.
-type Price struct{ Net, Gross string }
 
 // Types is an estimate of the types that costs no request, the smallest first.
 // Snapshot.Types has the real ones, and a live balancer brings its own limits.
@@ -65,13 +60,6 @@ type Location struct{ Name, Zone string }
 var KnownLocations = []Location{
 	{"ash", "us-east"}, {"fsn1", "eu-central"}, {"hel1", "eu-central"},
 	{"hil", "us-west"}, {"nbg1", "eu-central"}, {"sin", "ap-southeast"},
-}
-
-func locationListing(api *hcloud.Client) *listing[[]Location] {
-	return newListing(func(ctx context.Context) ([]Location, error) {
-		all, err := api.Location.All(ctx) // one page
-		return mapEach(all, func(l *hcloud.Location) Location { return Location{l.Name, string(l.NetworkZone)} }), err
-	}).startingWith(KnownLocations)
 }
 
 // ZoneOf returns the network zone of one of the KnownLocations, or "".
@@ -162,27 +150,14 @@ func (s Servers) lookUp(key string) []*Server {
 	return mapEach(s.index[key], func(i int) *Server { return s.All[i] })
 }
 
-// with returns a copy in which one server is replaced or added.
-func (s Servers) with(server *Server) Servers {
-	i, ok := s.position(server.ID)
-	if !ok {
-		return indexServers(append(slices.Clone(s.All), server))
+// with returns a copy in which one server is added or replaced, or removed if it is nil.
+func (s Servers) with(id int64, server *Server) Servers {
+	if i, ok := s.position(id); ok && server != nil && slices.Equal(s.All[i].indexKeys(), server.indexKeys()) {
+		s.All = slices.Clone(s.All)
+		s.All[i] = server
+		return s
 	}
-	sameKeys := slices.Equal(s.All[i].indexKeys(), server.indexKeys())
-	s.All = slices.Clone(s.All)
-	s.All[i] = server
-	if !sameKeys {
-		return indexServers(s.All)
-	}
-	return s
-}
-
-// without returns a copy that lacks one server.
-func (s Servers) without(id int64) Servers {
-	if i, ok := s.position(id); ok {
-		return indexServers(slices.Delete(slices.Clone(s.All), i, i+1))
-	}
-	return s
+	return indexServers(lo.Compact(append(lo.Without(s.All, s.ByID(id)), server)))
 }
 
 // Network is a private network.

@@ -145,9 +145,6 @@ func (PrivateKey) String() string { return redacted }
 // MarshalText hides the key from JSON and YAML.
 func (PrivateKey) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 
-// Equal reports whether two keys have the same text.
-func (k PrivateKey) Equal(other PrivateKey) bool { return k.text() == other.text() }
-
 func (k PrivateKey) text() string { return ptr.Deref(k.pem, "") }
 
 // UploadCertificate uploads a certificate. The next listing of certificates has its ID.
@@ -180,16 +177,13 @@ func (u UploadCertificate) send(c *call) (*hcloud.Action, *hcloud.Response, erro
 		Certificate: u.PEM,
 		PrivateKey:  u.Key.text(),
 	}
-	if err := options.Validate(); err != nil {
-		return nil, nil, &Error{Kind: Refused, Code: string(hcloud.ErrorCodeInvalidInput), Message: err.Error()}
-	}
 	return noAction(c.project.api.Certificate.CreateCertificate(c.ctx, options))
 }
 
 // refineError removes the key, in case Hetzner or a proxy quotes the request.
 func (u UploadCertificate) refineError(e *Error) {
 	for line := range strings.Lines(u.Key.text()) {
-		if line = strings.TrimSpace(line); line != "" && strings.Contains(e.Message, line) {
+		if line = strings.TrimSpace(line); line != "" {
 			e.Message = strings.ReplaceAll(e.Message, line, redacted)
 		}
 	}

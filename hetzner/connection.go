@@ -66,10 +66,9 @@ func connect(options Options, next http.RoundTripper) (*Connection, error) {
 	}
 	c := &Connection{options: options, transport: &transport{
 		budget:   newBudget(options.RequestsPerHour, options.Reserve),
-		counts:   map[RequestClass]int{},
+		counts:   noRequests(),
 		readOnly: options.ReadOnly, permit: options.Permit, next: next,
 	}}
-	c.inventory.entries = map[int64]*entry{}
 	c.poller = poller{
 		connection: c,
 		watches:    map[int64]*watch{},
@@ -126,7 +125,7 @@ func (c *Connection) open(token string) {
 		readingBalancers: semaphore.NewWeighted(1), readBalancers: balancerReader(api),
 		servers: serverListing(api), networks: networkListing(api),
 		certificates: certificateListing(api),
-		types:        typeListing(api).startingWith(Types), locations: locationListing(api),
+		types:        typeListing(api), locations: locationListing(api),
 	}
 	// In one step, so that no caller sees the old Project as current with its balancers hidden.
 	c.inventory.rotate(func(token tokenVersion) {
@@ -134,9 +133,6 @@ func (c *Connection) open(token string) {
 		c.project.Store(project)
 	})
 }
-
-// Known returns one balancer as it was last seen, or nil.
-func (c *Connection) Known(id int64) *Balancer { return c.inventory.get(id) }
 
 // Close stops watching actions and labelling servers, and waits until both have stopped.
 func (c *Connection) Close() {

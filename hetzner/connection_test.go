@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/test/hetznertest"
 )
 
@@ -40,10 +42,10 @@ func TestTokenRotationKeepsChangesInFlight(t *testing.T) {
 		if err := errors.Join(<-changed, <-created); err != nil {
 			r.Error(err)
 		}
-		if got := r.Known(b.ID); got.Busy() || got.Algorithm != leastConnections.To {
+		if got := r.inventory.get(b.ID); got.Busy() || got.Algorithm != leastConnections.To {
 			r.Errorf("got %+v", got)
 		}
-		if _, err := old.Fetch(r.Context(), Needs{}, &Snapshot{}); !errors.Is(err, ErrSuperseded) || !errors.Is(old.Start(r.Context(), nil, newBalancer, nil), ErrSuperseded) {
+		if err := old.Fetch(r.Context(), Needs{}); !errors.Is(err, ErrSuperseded) || !errors.Is(old.Start(r.Context(), nil, newBalancer, nil), ErrSuperseded) {
 			r.Errorf("the old token is still used: %v", err)
 		}
 	})
@@ -57,7 +59,7 @@ func TestTokenOfAnotherProjectShowsNothingOfTheFirst(t *testing.T) {
 		writeToken(hetznertest.OtherProjectToken)
 		during := r.fetch(Needs{BalancerID: b.ID, Balancer: time.Now()})
 		<-done
-		if after := r.Project().Snapshot(); len(during.Balancers.Items)+len(after.Balancers.Items) > 0 || r.Known(b.ID) != nil {
+		if after := r.Project().Snapshot(); len(during.Balancers.Items)+len(after.Balancers.Items) > 0 || r.inventory.get(b.ID) != nil {
 			r.Errorf("got %+v, then %+v", during.Balancers, after.Balancers)
 		}
 		writeToken(hetznertest.Token)
@@ -97,7 +99,7 @@ func TestWaitsForAnotherReadEndWithTheirContext(t *testing.T) {
 			ctx, cancel := context.WithTimeout(r.Context(), 100*time.Millisecond)
 			defer cancel()
 			began := time.Now()
-			if _, err := r.Project().Fetch(ctx, needs(), &Snapshot{}); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != 100*time.Millisecond {
+			if err := r.Project().Fetch(ctx, needs()); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != 100*time.Millisecond {
 				r.Errorf("%s: %v after %v", name, err, time.Since(began))
 			}
 			slow.Wait()
@@ -109,7 +111,7 @@ func TestOneCallersDeadlineIsNoOutage(t *testing.T) {
 	withRig(t, hetznertest.Options{Latency: 2 * time.Second}, nil, func(r rig) {
 		ctx, cancel := context.WithTimeout(r.Context(), time.Second)
 		defer cancel()
-		if _, err := r.Project().Fetch(ctx, Needs{}, &Snapshot{}); err == nil || r.Project().Outage() != nil {
+		if err := r.Project().Fetch(ctx, Needs{}); err == nil || r.Project().Outage() != nil {
 			r.Errorf("got %v, with the outage %v", err, r.Project().Outage())
 		}
 	})
@@ -126,7 +128,7 @@ func TestRequestsAreCountedByKindAndResult(t *testing.T) {
 		for _, result := range []string{"unauthorized", "not_found", "refused", "throttled", "server_error"} {
 			want[RequestClass{Write, result}] = 1
 		}
-		if got := r.Requests(); !maps.Equal(got, want) {
+		if got := lo.OmitByValues(r.Requests(), []int{0}); !maps.Equal(got, want) {
 			r.Errorf("got %v", got)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -55,12 +56,8 @@ func balancerFrom(lb *hcloud.LoadBalancer) *Balancer {
 		Health:       map[int]PortHealth{},
 		TargetHealth: map[Target]map[int]HealthStatus{},
 	}
-	if t := lb.LoadBalancerType; t != nil {
-		b.Type = typeFrom(t)
-	}
-	if lb.Location != nil {
-		b.Location, b.Zone = lb.Location.Name, string(lb.Location.NetworkZone)
-	}
+	location := lo.FromPtr(lb.Location)
+	b.Type, b.Location, b.Zone = typeFrom(lb.LoadBalancerType), location.Name, string(location.NetworkZone)
 	for _, private := range lb.PrivateNet {
 		b.Attachment = Attachment{Network: private.Network.ID, IP: ipText(private.IP)}
 	}
@@ -74,7 +71,7 @@ func balancerFrom(lb *hcloud.LoadBalancer) *Balancer {
 		for _, match := range from.Targets {
 			server := targetFrom(match).Server
 			b.Matches[target.Selector] = append(b.Matches[target.Selector], server)
-			b.addHealth(Target{Server: server, Private: target.Private, Via: target.Selector}, match.HealthStatus)
+			b.addHealth(target.Match(server), match.HealthStatus)
 		}
 	}
 	slices.SortFunc(b.Listeners, compareListeners)
@@ -83,16 +80,17 @@ func balancerFrom(lb *hcloud.LoadBalancer) *Balancer {
 }
 
 func typeFrom(t *hcloud.LoadBalancerType) Type {
+	t = cmp.Or(t, &hcloud.LoadBalancerType{})
 	info := Type{
 		Name: t.Name, MaxTargets: t.MaxTargets, MaxListeners: t.MaxServices, MaxCertificates: t.MaxAssignedCertificates,
-		Deprecated: t.IsDeprecated(), MonthlyPrices: map[string]Price{},
+		Deprecated: t.IsDeprecated(), MonthlyPrices: map[string]float64{},
 	}
 	if info.Deprecated {
 		info.UnavailableAfter = t.UnavailableAfter()
 	}
 	for _, pricing := range t.Pricings {
-		if pricing.Location != nil {
-			info.MonthlyPrices[pricing.Location.Name] = Price{pricing.Monthly.Net, pricing.Monthly.Gross}
+		if net, err := strconv.ParseFloat(pricing.Monthly.Net, 64); err == nil {
+			info.MonthlyPrices[lo.FromPtr(pricing.Location).Name] = net
 		}
 	}
 	return info
@@ -222,14 +220,12 @@ func (t Target) createOptions() (options hcloud.LoadBalancerCreateOptsTarget) {
 
 func serverFrom(s *hcloud.Server) *Server {
 	server := &Server{
-		ID:     s.ID,
-		Name:   s.Name,
-		Labels: s.Labels,
-		IPv4:   ipText(s.PublicNet.IPv4.IP),
-		IPv6:   prefixOf(s.PublicNet.IPv6.Network),
-	}
-	if s.Location != nil {
-		server.Location = s.Location.Name
+		ID:       s.ID,
+		Name:     s.Name,
+		Labels:   s.Labels,
+		Location: lo.FromPtr(s.Location).Name,
+		IPv4:     ipText(s.PublicNet.IPv4.IP),
+		IPv6:     prefixOf(s.PublicNet.IPv6.Network),
 	}
 	for _, private := range s.PrivateNet {
 		server.Private = append(server.Private, Attachment{Network: private.Network.ID, IP: ipText(private.IP)})
@@ -283,10 +279,7 @@ func primaryIPFrom(p *hcloud.PrimaryIP) *PrimaryIP {
 	}
 	ip := &PrimaryIP{
 		ID: p.ID, Address: ipText(p.IP), IPv6: p.Type == hcloud.PrimaryIPTypeIPv6,
-		Blocked: p.Blocked, AutoDelete: p.AutoDelete, Labels: p.Labels,
-	}
-	if p.Location != nil {
-		ip.Location = p.Location.Name
+		Blocked: p.Blocked, AutoDelete: p.AutoDelete, Labels: p.Labels, Location: lo.FromPtr(p.Location).Name,
 	}
 	if p.AssigneeID != 0 {
 		ip.Assignee = fmt.Sprintf("%s %d", p.AssigneeType, p.AssigneeID)

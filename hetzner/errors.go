@@ -1,6 +1,7 @@
 package hetzner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -56,30 +57,25 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s (%s)", e.Message, e.Code)
 }
 
-// KindOf returns the Kind of err, or 0 if it did not come from Hetzner.
-func KindOf(err error) Kind {
-	if e, ok := errors.AsType[*Error](err); ok {
-		return e.Kind
-	}
-	return 0
+// ErrorOf returns the Error in err. It is zero if err did not come from Hetzner.
+func ErrorOf(err error) *Error {
+	e, _ := errors.AsType[*Error](err)
+	return cmp.Or(e, &Error{})
 }
+
+// KindOf returns the Kind of err, or 0 if it did not come from Hetzner.
+func KindOf(err error) Kind { return ErrorOf(err).Kind }
 
 // IsOutage reports whether err means that Hetzner is in maintenance, has an
 // internal error or cannot be reached. No setting causes such an error.
 func IsOutage(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	if !ok || e == errActionNotSeen {
-		return false
-	}
-	return e.Kind == Unanswered || e.Kind == Failed && slices.Contains(outageCodes, e.Code)
+	e := ErrorOf(err)
+	return e.Kind == Unanswered && e != errActionNotSeen || e.Kind == Failed && slices.Contains(outageCodes, e.Code)
 }
 
 // IsBalancerLimit reports whether a Create was refused because the account has
 // as many balancers as it may have. Every other Create would be refused too.
-func IsBalancerLimit(err error) bool {
-	e, ok := errors.AsType[*Error](err)
-	return ok && e.balancerLimit
-}
+func IsBalancerLimit(err error) bool { return ErrorOf(err).balancerLimit }
 
 var outageCodes = []string{"maintenance", "unavailable", "robot_unavailable", "server_error", "bad_gateway", "timeout"}
 

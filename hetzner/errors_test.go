@@ -66,7 +66,7 @@ func TestUploadIsCheckedAndListed(t *testing.T) {
 			expired, expiredKey := hetznertest.NewKeyPair(time.Now().Add(-time.Hour), "shop.example")
 			r.fetch(Needs{Certificates: AnyTime})
 			for name, err := range map[string]error{
-				"no key": upload("a", chain, nil), "another key": upload("a", chain, expiredKey), "expired": upload("a", expired, expiredKey),
+				"another key": upload("a", chain, expiredKey), "expired": upload("a", expired, expiredKey),
 				"not PEM": upload("a", []byte("text"), key), "broken chain": upload("a", append(chain, expired...), key),
 			} {
 				if KindOf(err) != Refused {

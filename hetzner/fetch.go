@@ -1,6 +1,7 @@
 package hetzner
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"slices"
@@ -25,31 +26,23 @@ type Needs struct {
 	PrimaryIP  time.Time
 }
 
-// Fetch reads what is older than needed. It reports whether the needed
-// data may have changed since the Snapshot seen was taken.
-func (p *Project) Fetch(ctx context.Context, needs Needs, seen *Snapshot) (newer bool, err error) {
-	for _, fetch := range []func() error{
-		func() error { return p.fetchBalancers(ctx, needs) },
-		func() error { return p.servers.refresh(ctx, needs.Servers) },
-		func() error { return p.networks.refreshOrKeep(ctx, needs.Networks) },
-		func() error { return p.certificates.refreshOrKeep(ctx, needs.Certificates) },
-		func() error { return p.types.refreshOrKeep(ctx, needs.Types) },
-		func() error { return p.locations.refreshOrKeep(ctx, needs.Locations) },
-		func() error { return p.fetchPrimaryIPs(ctx, needs) },
-	} {
-		if err == nil && !p.isReplaced() {
-			err = fetch()
-		}
+// Fetch reads what is older than needed.
+func (p *Project) Fetch(ctx context.Context, needs Needs) error {
+	err := p.fetchBalancers(ctx, needs)
+	if err == nil {
+		err = cmp.Or(p.servers.refresh(ctx, needs.Servers), p.networks.refreshOrKeep(ctx, needs.Networks),
+			p.certificates.refreshOrKeep(ctx, needs.Certificates), p.types.refreshOrKeep(ctx, needs.Types),
+			p.locations.refreshOrKeep(ctx, needs.Locations), p.fetchPrimaryIPs(ctx, needs))
 	}
-	now := p.Snapshot()
 	if p.isReplaced() {
-		return false, ErrSuperseded
+		return ErrSuperseded
 	}
-	return err == nil && now.differsFrom(seen, needs), err
+	return err
 }
 
-// differsFrom compares only what was looked up, because other Services cause listings all the time.
-func (s *Snapshot) differsFrom(seen *Snapshot, needs Needs) bool {
+// DiffersFrom reports whether the needed data may have changed since an earlier Snapshot. It compares only what was
+// looked up, because other Services cause listings all the time.
+func (s Snapshot) DiffersFrom(seen *Snapshot, needs Needs) bool {
 	id, needsListing := needs.BalancerID, !needs.Balancers.IsZero() || seen.Balancers.At.IsZero()
 	return !slices.Equal(s.lookups(needs), seen.lookups(needs)) ||
 		needsListing && !s.Balancers.At.Equal(seen.Balancers.At) ||
@@ -71,7 +64,7 @@ func (s *Snapshot) lookups(needs Needs) []lookup {
 	return slices.DeleteFunc(all, func(l lookup) bool { return l.notBefore.IsZero() })
 }
 
-func (p *Project) fetchBalancers(ctx context.Context, needs Needs) error {
+func (p *Project) fetchBalancers(ctx context.Context, needs Needs) (err error) {
 	if one, all := p.readsFor(needs); !one && !all {
 		return nil
 	}
@@ -84,14 +77,15 @@ func (p *Project) fetchBalancers(ctx context.Context, needs Needs) error {
 	}
 	switch one, all := p.readsFor(needs); {
 	case p.isReplaced():
+		return ErrSuperseded
+	case !one && !all:
+		return nil
 	case all:
-		_, err := p.listBalancers(ctx)
-		return p.breaker.record(ctx, err)
-	case one:
-		_, err := p.getBalancer(ctx, needs.BalancerID)
-		return p.breaker.record(ctx, err)
+		err = p.listBalancers(ctx)
+	default:
+		_, err = p.getBalancer(ctx, needs.BalancerID)
 	}
-	return nil
+	return p.breaker.record(ctx, err)
 }
 
 func (p *Project) readsFor(needs Needs) (one, all bool) {
@@ -104,15 +98,14 @@ func (p *Project) readsFor(needs Needs) (one, all bool) {
 }
 
 // listBalancers reads all balancers into the inventory. The caller holds readingBalancers.
-func (p *Project) listBalancers(ctx context.Context) ([]*Balancer, error) {
+func (p *Project) listBalancers(ctx context.Context) error {
 	began := time.Now()
 	balancers, err := p.readBalancers(ctx)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = p.markFailedCreates(ctx, balancers...)
+		p.connection.inventory.updateAll(p.token, balancers, began)
 	}
-	err = p.markFailedCreates(ctx, balancers...)
-	p.connection.inventory.updateAll(p.token, balancers, began)
-	return balancers, err
+	return err
 }
 
 // getBalancer reads one balancer into the inventory. It returns nil if there is none.
@@ -158,17 +151,14 @@ func (p *Project) markFailedCreates(ctx context.Context, balancers ...*Balancer)
 }
 
 // getServer reads one server and corrects the listing. It returns nil if there is none.
-func (p *Project) getServer(ctx context.Context, id int64) (*Server, error) {
-	read, _, err := p.api.Server.GetByID(ctx, id)
-	if err != nil {
+func (p *Project) getServer(ctx context.Context, id int64) (server *Server, err error) {
+	switch read, _, err := p.api.Server.GetByID(ctx, id); {
+	case err != nil:
 		return nil, classify(err)
+	case read != nil:
+		server = serverFrom(read)
 	}
-	if read == nil {
-		p.servers.edit(func(s Servers) Servers { return s.without(id) })
-		return nil, nil
-	}
-	server := serverFrom(read)
-	p.servers.edit(func(s Servers) Servers { return s.with(server) })
+	p.servers.edit(func(s Servers) Servers { return s.with(id, server) })
 	return server, nil
 }
 

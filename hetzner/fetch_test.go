@@ -85,7 +85,7 @@ func TestSnapshotHasPricesTypesAddressesAndLabels(t *testing.T) {
 			s.PrimaryIPs = append(s.PrimaryIPs, &hetznertest.PrimaryIP{ID: 7, IP: b.IPv4, Location: "fsn1", Assignee: b.ID, Labels: "hcloud-lb-sync/tenant=,team=a"})
 		})
 		b := r.fetch(Needs{}).Balancers.Items[0]
-		if !strings.HasPrefix(b.MonthlyPrice().Net, "5.390") || !strings.HasPrefix(b.MonthlyPrice().Gross, "6.4141") ||
+		if BillOf(b) != (Bill{Sum: 5.39}) ||
 			b.IPv4.PrimaryIP != 7 || b.IPv4.Blocked || b.IPv6.PrimaryIP != 0 || !b.IPv6.Blocked ||
 			b.Type.MaxCertificates != 10 || !b.Type.Deprecated || !b.Type.UnavailableAfter.Equal(withdrawn) || len(r.cloud.Requests()) != 1 {
 			r.Errorf("got %+v", b)

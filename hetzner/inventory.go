@@ -2,11 +2,13 @@ package hetzner
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -20,9 +22,11 @@ const ReadLag = 3 * time.Second
 // token may open another project, so an entry is hidden until a read with the
 // current token confirms it.
 type inventory struct {
-	mu       sync.Mutex
-	token    tokenVersion
-	entries  map[int64]*entry
+	mu      sync.Mutex
+	token   tokenVersion
+	entries map[int64]*entry
+	// hidden are the entries of the previous token.
+	hidden   map[int64]*entry
 	listedAt time.Time
 	sorted   []*Balancer // nil when it and gone must be rebuilt
 	gone     []int64
@@ -33,7 +37,6 @@ type tokenVersion int
 
 type entry struct {
 	balancer *Balancer // nil if it is known to be gone
-	token    tokenVersion
 	// running is our change in flight, or nil.
 	running *runningChange
 	// last is our latest change that did, or may have, taken effect.
@@ -42,8 +45,8 @@ type entry struct {
 }
 
 type runningChange struct {
-	balancer int64
-	change   Change
+	entry  *entry
+	change Change
 	// readAt is the balancer's ReadAt from before the change.
 	readAt time.Time
 }
@@ -53,16 +56,9 @@ func (v *inventory) rotate(publish func(tokenVersion)) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.token++
+	v.hidden, v.entries = lo.CoalesceMapOrEmpty(v.entries, v.hidden), map[int64]*entry{}
 	v.listedAt, v.sorted = time.Time{}, nil
 	publish(v.token)
-}
-
-// visible returns an entry that the current token has confirmed, or nil.
-func (v *inventory) visible(id int64) *entry {
-	if e := v.entries[id]; e != nil && e.token == v.token {
-		return e
-	}
-	return nil
 }
 
 // set stores a copy of b that shows the entry's running change.
@@ -86,18 +82,14 @@ func (v *inventory) updateAll(token tokenVersion, balancers []*Balancer, began t
 	if token != v.token {
 		return
 	}
-	absent := sets.KeySet(v.entries)
+	listed := sets.New[int64]()
 	for _, balancer := range balancers {
-		absent.Delete(balancer.ID)
+		listed.Insert(balancer.ID)
 		v.updateLocked(balancer.ID, balancer, began)
 	}
 	// Listings can lag, so an absent balancer is not marked as gone. Its entry is
 	// dropped, and a caller that needs to know asks for it by ID.
-	for id := range absent {
-		if v.entries[id].acceptsRead(nil, began) {
-			delete(v.entries, id)
-		}
-	}
+	maps.DeleteFunc(v.entries, func(id int64, e *entry) bool { return !listed.Has(id) && e.acceptsRead(nil, began) })
 	v.listedAt, v.sorted = laterThan(v.listedAt, began), nil
 }
 
@@ -111,20 +103,18 @@ func (v *inventory) update(token tokenVersion, id int64, read *Balancer, began t
 }
 
 func (v *inventory) updateLocked(id int64, read *Balancer, began time.Time) {
-	e := v.entries[id]
-	if e == nil {
-		e = &entry{token: v.token}
-		v.entries[id] = e
+	if read != nil && v.hidden[id] != nil { // both tokens open the same project
+		maps.Copy(v.entries, v.hidden)
+		clear(v.hidden)
+		v.sorted = nil
 	}
-	if read != nil && e.token != v.token {
-		v.confirmToken(e.token)
-	}
+	e := cmp.Or(v.entries[id], &entry{})
+	v.entries[id] = e
 	switch {
 	case e.acceptsRead(read, began):
 		if read != nil {
 			read.ReadAt = began
 		}
-		e.token = v.token
 		v.set(e, read)
 	case e.balancer != nil && !e.writtenSince(began):
 		// The read lags, or somebody else has made a change too. A later read will tell.
@@ -137,16 +127,6 @@ func (v *inventory) updateLocked(id int64, read *Balancer, began time.Time) {
 		checked.Health, checked.TargetHealth, checked.ReadAt = healthDuring(e.running.change, read), read.TargetHealth, began
 		v.set(e, &checked)
 	}
-}
-
-// confirmToken shows the entries of an earlier token that opened the same project.
-func (v *inventory) confirmToken(earlier tokenVersion) {
-	for _, e := range v.entries {
-		if e.token == earlier {
-			e.token = v.token
-		}
-	}
-	v.sorted = nil
 }
 
 // writtenSince reports whether a write of ours is running or has ended since a read began.
@@ -187,11 +167,11 @@ func sameSettings(a, b Balancer) bool { return reflect.DeepEqual(a.settings(), b
 func (v *inventory) begin(token tokenVersion, base *Balancer, change Change) *runningChange {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	e := v.visible(base.ID)
+	e := v.entries[base.ID]
 	if token != v.token || e == nil || e.balancer != base || base.Busy() {
 		return nil
 	}
-	e.running = &runningChange{base.ID, change, base.ReadAt}
+	e.running = &runningChange{e, change, base.ReadAt}
 	v.set(e, base)
 	e.balancer.Health = healthDuring(change, base)
 	return e.running
@@ -209,15 +189,12 @@ func healthDuring(change Change, b *Balancer) map[int]PortHealth {
 func (v *inventory) beginCreated(token tokenVersion, balancer *Balancer, change Create) *runningChange {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	e := v.entries[balancer.ID]
-	if e == nil {
-		e = &entry{token: token}
-		v.entries[balancer.ID] = e
+	entries := v.entries
+	if token != v.token {
+		entries = v.hidden
 	}
-	if token == v.token {
-		e.token = token
-	}
-	e.running = &runningChange{balancer.ID, change, balancer.ReadAt}
+	e := cmp.Or(entries[balancer.ID], &entry{})
+	entries[balancer.ID], e.running = e, &runningChange{e, change, balancer.ReadAt}
 	v.set(e, balancer)
 	return e.running
 }
@@ -226,8 +203,8 @@ func (v *inventory) beginCreated(token tokenVersion, balancer *Balancer, change 
 func (v *inventory) end(running *runningChange, err error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	e, change := v.entries[running.balancer], running.change
-	if e == nil || e.running != running {
+	e, change := running.entry, running.change
+	if e.running != running {
 		return // a listing showed the balancer before its create was answered, and another change has begun
 	}
 	after := *e.balancer
@@ -258,7 +235,7 @@ func (v *inventory) end(running *runningChange, err error) {
 func (v *inventory) needsRead(id int64, notBefore time.Time) (read, list bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	e := v.visible(id)
+	e := v.entries[id]
 	if e == nil || e.balancer == nil || e.balancer.Busy() || !e.balancer.ReadAt.Before(notBefore) {
 		return e == nil, false
 	}
@@ -287,11 +264,9 @@ func (v *inventory) view(token tokenVersion) (balancers Listed[[]*Balancer], gon
 	if v.sorted == nil {
 		v.sorted, v.gone = make([]*Balancer, 0, len(v.entries)), nil
 		for id, e := range v.entries {
-			switch {
-			case e.token != v.token:
-			case e.balancer == nil:
+			if e.balancer == nil {
 				v.gone = append(v.gone, id)
-			default:
+			} else {
 				v.sorted = append(v.sorted, e.balancer)
 			}
 		}
@@ -303,10 +278,7 @@ func (v *inventory) view(token tokenVersion) (balancers Listed[[]*Balancer], gon
 func (v *inventory) get(id int64) *Balancer {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if e := v.visible(id); e != nil {
-		return e.balancer
-	}
-	return nil
+	return lo.FromPtr(v.entries[id]).balancer
 }
 
 // forgetLabelHealth forgets a server's health behind the selectors whose label it gets or loses.

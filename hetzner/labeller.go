@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"github.com/samber/lo"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -149,7 +150,11 @@ func (l *labeller) labelServer(ctx context.Context, id int64, listedAfter time.T
 func (l *labeller) addsLabel(id int64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.ContainsFunc(l.requests[id], func(r labelRequest) bool { return r.Carry })
+	return anyCarries(l.requests[id])
+}
+
+func anyCarries(requests []labelRequest) bool {
+	return slices.ContainsFunc(requests, func(r labelRequest) bool { return r.Carry })
 }
 
 // dropIfDone forgets requests that were repeated while their write was under way.
@@ -203,14 +208,13 @@ func (l *labeller) coming() map[string]bool {
 // writeServerLabels changes the labels of a server that was just read, nil if it was not found.
 func (p *Project) writeServerLabels(ctx context.Context, server *Server, labels []labelRequest) error {
 	if server == nil {
-		if slices.ContainsFunc(labels, func(r labelRequest) bool { return r.Carry }) {
+		if anyCarries(labels) {
 			return &Error{Kind: Refused, Code: "not_found", Message: "the server does not exist in this project"}
 		}
 		return nil
 	}
 	after := *server
-	after.Labels = map[string]string{}
-	maps.Copy(after.Labels, server.Labels)
+	after.Labels = lo.Assign(server.Labels)
 	for _, label := range labels {
 		if key, value, _ := strings.Cut(label.Target.Via, "="); label.Carry {
 			after.Labels[key] = value
@@ -225,7 +229,7 @@ func (p *Project) writeServerLabels(ctx context.Context, server *Server, labels 
 	err = classify(err)
 	p.connection.inventory.forgetLabelHealth(server, &after)
 	if err == nil {
-		p.servers.edit(func(s Servers) Servers { return s.with(&after) })
+		p.servers.edit(func(s Servers) Servers { return s.with(server.ID, &after) })
 	}
 	if current := p.connection.current(); current != p || KindOf(err) == Unanswered {
 		current.servers.expire() // the write may have taken effect, and the listing does not show it

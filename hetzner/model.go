@@ -62,11 +62,13 @@ func (b *Balancer) settings() Balancer {
 // HasAddress reports whether Hetzner has given the balancer its address.
 func (b *Balancer) HasAddress() bool { return b.IPv4.IP != "" || !b.Public && b.Attachment.IP != "" }
 
+// PrimaryIPs leaves out the addresses that Hetzner chose. They go with the balancer.
+func (b *Balancer) PrimaryIPs() []Address {
+	return without([]Address{b.IPv4, b.IPv6}, func(a Address) bool { return a.PrimaryIP == 0 })
+}
+
 // Busy reports whether a change of ours is in flight.
 func (b *Balancer) Busy() bool { return b.BusyWith != nil }
-
-// MonthlyPrice is zero if it is not known.
-func (b *Balancer) MonthlyPrice() Price { return b.Type.MonthlyPrices[b.Location] }
 
 // Listener returns the listener on a port.
 func (b *Balancer) Listener(port int) (Listener, bool) {

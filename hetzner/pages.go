@@ -108,9 +108,14 @@ func typeListing(api *hcloud.Client) *listing[[]Type] {
 	return newListing(func(ctx context.Context) ([]Type, error) {
 		all, err := api.LoadBalancerType.All(ctx) // one page
 		types := mapEach(all, typeFrom)
-		slices.SortFunc(types, func(a, b Type) int {
-			return cmp.Or(cmp.Compare(a.MaxTargets, b.MaxTargets), cmp.Compare(a.MaxListeners, b.MaxListeners), cmp.Compare(a.Name, b.Name))
-		})
+		slices.SortFunc(types, Type.compare)
 		return types, err
-	})
+	}).startingWith(Types)
+}
+
+func locationListing(api *hcloud.Client) *listing[[]Location] {
+	return newListing(func(ctx context.Context) ([]Location, error) {
+		all, err := api.Location.All(ctx) // one page
+		return mapEach(all, func(l *hcloud.Location) Location { return Location{l.Name, string(l.NetworkZone)} }), err
+	}).startingWith(KnownLocations)
 }

@@ -62,7 +62,7 @@ func TestPollerLearnsHowLongActionsTake(t *testing.T) {
 			id, servers := r.withBalancers(1)[0].ID, r.addServers(8)
 			requests, took := r.measure(func() {
 				for _, server := range servers {
-					r.change(AddTarget{Target{Server: server}}, r.Known(id))
+					r.change(AddTarget{Target{Server: server}}, r.inventory.get(id))
 				}
 			})
 			r.Logf("8 actions of %v: %d requests in %v", test.actionTime, requests, took)
@@ -82,7 +82,7 @@ func TestQuickActionsThatOverlapStayQuick(t *testing.T) {
 				for _, b := range balancers {
 					running.Go(func() {
 						for _, server := range servers {
-							r.change(AddTarget{Target{Server: server}}, r.Known(b.ID))
+							r.change(AddTarget{Target{Server: server}}, r.inventory.get(b.ID))
 						}
 					})
 					time.Sleep(stagger)
@@ -156,7 +156,7 @@ func TestChangeThatDidNotHappenIsNotReportedAsDone(t *testing.T) {
 			b := r.withBalancers(1)[0]
 			r.cloud.SetFault(fault)
 			err := <-r.start(b, leastConnections)
-			if b = r.Known(b.ID); KindOf(err) != Unanswered || IsOutage(err) || b.Busy() || !b.Stale || len(r.cloud.Requests()) > 90 {
+			if b = r.inventory.get(b.ID); KindOf(err) != Unanswered || IsOutage(err) || b.Busy() || !b.Stale || len(r.cloud.Requests()) > 90 {
 				r.Errorf("%s: %v after %d requests, with %+v", name, err, len(r.cloud.Requests()), b)
 			}
 		})

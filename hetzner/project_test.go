@@ -8,12 +8,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/test/hetznertest"
 )
 
 func (r rig) fetch(needs Needs) Snapshot {
 	r.Helper()
-	if _, err := r.Project().Fetch(r.Context(), needs, &Snapshot{}); err != nil {
+	if err := r.Project().Fetch(r.Context(), needs); err != nil {
 		r.Fatal(err)
 	}
 	return r.Project().Snapshot()
@@ -52,7 +54,7 @@ var leastConnections = SetAlgorithm{To: "least_connections"}
 func TestOnePollCoversTwentyFiveActions(t *testing.T) {
 	withRig(t, hetznertest.Options{ActionTime: 900 * time.Millisecond, OwnPollQuota: true}, nil, func(r rig) {
 		r.change(leastConnections, r.withBalancers(60)...)
-		if polls := r.count(hetznertest.Request.IsPoll); polls != 3 || len(r.cloud.Requests()) != 3+60+3 || r.Usage().Spent() != 66 {
+		if polls := r.count(hetznertest.Request.IsPoll); polls != 3 || len(r.cloud.Requests()) != 3+60+3 || r.spent() != 66 {
 			r.Errorf("%d polls in %d requests", polls, len(r.cloud.Requests()))
 		}
 		if left := r.Usage().Left; left > 3600-60 {
@@ -76,7 +78,7 @@ func TestOneChangeIsInFlightAndOnlyOnWhatWasSeen(t *testing.T) {
 		start := func(base *Balancer) error {
 			return r.Project().Start(r.Context(), base, leastConnections, func(int64, error) {})
 		}
-		first, whileBusy := start(seen), start(r.Known(seen.ID))
+		first, whileBusy := start(seen), start(r.inventory.get(seen.ID))
 		time.Sleep(time.Minute)
 		if outdated := start(seen); first != nil || !errors.Is(whileBusy, ErrSuperseded) || !errors.Is(outdated, ErrSuperseded) {
 			r.Errorf("got %v, %v, %v", first, whileBusy, outdated)
@@ -99,7 +101,7 @@ func TestOldListingDoesNotUndoAWrite(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		r.change(leastConnections, b)
 		listing.Wait()
-		if got := r.Known(b.ID).Algorithm; got != leastConnections.To {
+		if got := r.inventory.get(b.ID).Algorithm; got != leastConnections.To {
 			r.Errorf("the algorithm is back at %s", got)
 		}
 	})
@@ -112,8 +114,8 @@ func TestLaggingReadIsNotAcceptedButDriftIs(t *testing.T) {
 		r.cloud.Edit(func(s *hetznertest.State) { s.Balancers[0].Algorithm = "round_robin" })
 		for _, want := range []string{"least_connections", "least_connections", "round_robin"} {
 			time.Sleep(ReadLag / 3)
-			if r.fetch(Needs{Balancers: time.Now()}); r.Known(b.ID).Algorithm != want {
-				r.Errorf("got %s, want %s", r.Known(b.ID).Algorithm, want)
+			if r.fetch(Needs{Balancers: time.Now()}); r.inventory.get(b.ID).Algorithm != want {
+				r.Errorf("got %s, want %s", r.inventory.get(b.ID).Algorithm, want)
 			}
 		}
 	})
@@ -124,7 +126,7 @@ func TestManyReadersShareOneListingAndOneProbe(t *testing.T) {
 		readAll := func() {
 			var readers sync.WaitGroup
 			for range 20 {
-				readers.Go(func() { _, _ = r.Project().Fetch(r.Context(), Needs{Servers: AnyTime}, &Snapshot{}) })
+				readers.Go(func() { _ = r.Project().Fetch(r.Context(), Needs{Servers: AnyTime}) })
 			}
 			readers.Wait()
 		}
@@ -173,3 +175,6 @@ func TestOneWritePerServerCoversAllOwners(t *testing.T) {
 		}
 	})
 }
+
+// spent counts the requests that have ended.
+func (r rig) spent() int { return lo.Sum(lo.Values(r.Requests())) }

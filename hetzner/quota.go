@@ -2,7 +2,6 @@ package hetzner
 
 import (
 	"net/http"
-	"strconv"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -47,18 +46,20 @@ func newQuota(size int) *quota { return &quota{Limiter: hourly(size)} }
 
 func (q *quota) isPaused(now time.Time) bool { return now.Before(q.pausedUntil) }
 
-func (q *quota) isOutdated(now time.Time) bool { return now.Sub(q.correctedAt) > estimateLifetime }
-
-// untilAllows is how long the next request must wait.
+// untilAllows is how long the next request must wait. After a quiet time, one request finds out the quota
+// before the others follow.
 func (q *quota) untilAllows(now time.Time) time.Duration {
 	wait := min(untilToken(q.Limiter, now), q.sentAt.Add(maxEstimatedWait).Sub(now))
+	if q.inFlight > 0 && now.Sub(q.correctedAt) > estimateLifetime {
+		wait = max(wait, q.probedAt.Add(estimateLifetime).Sub(now))
+	}
 	return max(wait, q.pausedUntil.Sub(now))
 }
 
 func (q *quota) spend(now time.Time) {
 	q.ReserveN(now, 1)
 	if q.inFlight == 0 {
-		q.overlapping = 0
+		q.overlapping, q.probedAt = 0, now
 	}
 	q.inFlight++
 	q.overlapping++
@@ -78,27 +79,18 @@ func (q *quota) notePause(status int, now time.Time) {
 	}
 }
 
-// rateHeaders is what a reply says about the quota that paid for it.
-type rateHeaders struct{ limit, remaining int }
-
-func rateHeadersOf(response *http.Response) (_ rateHeaders, ok bool) {
-	limit, limitErr := strconv.Atoi(response.Header.Get("RateLimit-Limit"))
-	remaining, remainingErr := strconv.Atoi(response.Header.Get("RateLimit-Remaining"))
-	return rateHeaders{limit, remaining}, limitErr == nil && remainingErr == nil && limit > 0
-}
-
 // correct sets the estimate from a reply.
-func (q *quota) correct(headers rateHeaders, status int, now time.Time) {
+func (q *quota) correct(limit, remaining, status int, now time.Time) {
 	// A proxy may send limits of its own, and a small limit means a slow refill.
 	// So a smaller limit counts only when a reply from the API itself repeats it.
 	size := q.Burst()
 	fromAPI := status != http.StatusTooManyRequests && status < http.StatusInternalServerError
-	if headers.limit > size || headers.limit == q.lastLimit && fromAPI {
-		size = headers.limit
+	if limit > size || limit == q.lastLimit && fromAPI {
+		size = limit
 	}
-	q.correctedAt, q.lastLimit = now, headers.limit
+	q.correctedAt, q.lastLimit = now, limit
 	// Replies can arrive out of order, so this count may leave out the requests that overlapped with it.
-	atMost, atLeast := headers.remaining-q.inFlight, headers.remaining-(q.overlapping-1)
+	atMost, atLeast := remaining-q.inFlight, remaining-(q.overlapping-1)
 	estimate := int(q.TokensAt(now))
 	left := max(min(max(estimate, atLeast), atMost, size), 0)
 	if left != estimate || size != q.Burst() {
@@ -108,33 +100,13 @@ func (q *quota) correct(headers rateHeaders, status int, now time.Time) {
 }
 
 // limits has the last RateLimit-Limit of each kind of path, or 0. The quotas differ in size, so the limit tells
-// which of them pays for a path.
-type limits struct{ main, actions, polls int }
+// which of them pays for a path. Until a path has had a reply, it counts against the main quota.
+type limits [pollPath + 1]int
 
 func (l limits) with(path pathKind, limit int) limits {
-	switch {
-	case path == actionPath:
-		l.actions = limit
-	case path == pollPath:
-		l.polls = limit
-	case limit != l.main: // the other paths may have changed with it
-		l = limits{main: limit}
+	if path == mainPath && limit != l[mainPath] { // the other paths may have changed with it
+		l = limits{}
 	}
+	l[path] = limit
 	return l
-}
-
-// usesSecondQuota reports whether a path has another limit than the main one. Until one kind of
-// action path has had a reply, it is guessed to be like the other kind.
-func (l limits) usesSecondQuota(path pathKind) (second, guessed bool) {
-	limit, other := l.actions, l.polls
-	switch path {
-	case mainPath:
-		return false, false
-	case pollPath:
-		limit, other = other, limit
-	}
-	if limit == 0 {
-		return other != 0 && other != l.main, true
-	}
-	return limit != l.main, false
 }

@@ -117,7 +117,7 @@ func TestChangeIsNotSentOnAnOldRead(t *testing.T) {
 				r.Fatalf("%T: got %v", change, err)
 			}
 			r.fetch(Needs{BalancerID: b.ID, Balancer: time.Now()})
-			if err := <-r.start(r.Known(b.ID), change); err != nil {
+			if err := <-r.start(r.inventory.get(b.ID), change); err != nil {
 				r.Errorf("%T after a new read: %v", change, err)
 			}
 		})

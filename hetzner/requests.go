@@ -1,6 +1,7 @@
 package hetzner
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"strings"
@@ -55,20 +56,29 @@ func pathKindOf(request *http.Request) pathKind {
 	return actionPath
 }
 
+// noRequests has every class, because increase() in Prometheus does not count the first value of a series.
+func noRequests() map[RequestClass]int {
+	counts := map[RequestClass]int{}
+	for _, result := range []string{"success", "unauthorized", "not_found", "throttled", "refused", "server_error", "no_answer"} {
+		for _, kind := range []RequestKind{Read, Write, Poll} {
+			counts[RequestClass{kind, result}] = 0
+		}
+	}
+	return counts
+}
+
+var resultOfStatus = map[int]string{
+	http.StatusUnauthorized: "unauthorized", http.StatusNotFound: "not_found", http.StatusTooManyRequests: "throttled",
+}
+
 func resultOf(response *http.Response) string {
 	switch {
 	case response == nil:
 		return "no_answer"
 	case response.StatusCode < http.StatusBadRequest:
 		return "success"
-	case response.StatusCode == http.StatusUnauthorized:
-		return "unauthorized"
-	case response.StatusCode == http.StatusNotFound:
-		return "not_found"
-	case response.StatusCode == http.StatusTooManyRequests:
-		return "throttled"
 	case response.StatusCode < http.StatusInternalServerError:
-		return "refused"
+		return cmp.Or(resultOfStatus[response.StatusCode], "refused")
 	}
 	return "server_error"
 }
@@ -77,16 +87,6 @@ func (t *transport) count(kind RequestKind, response *http.Response) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.counts[RequestClass{kind, resultOf(response)}]++
-}
-
-// Usage returns the state of the budget. It does not block.
-func (c *Connection) Usage() Usage {
-	usage, spent := c.transport.budget.usage(), map[RequestKind]int{}
-	for class, count := range c.Requests() {
-		spent[class.Kind] += count
-	}
-	usage.Reads, usage.Writes, usage.Polls = spent[Read], spent[Write], spent[Poll]
-	return usage
 }
 
 // Requests returns how many requests of each class have ended. The counts only grow.

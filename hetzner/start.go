@@ -2,7 +2,6 @@ package hetzner
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -33,16 +32,15 @@ func (p *Project) Start(ctx context.Context, base *Balancer, change Change, done
 	if change.traits().Part == CertificatePart {
 		p.connection.current().certificates.expire() // the token may have been replaced during the request
 	}
-	id, running := call.balancer.ID, call.running
 	end := func(err error) {
 		p.expireReadsBehind(change, err)
-		if running != nil {
-			inventory.end(running, err)
+		if call.running != nil {
+			inventory.end(call.running, err)
 		}
 	}
 	if err = classify(err); err != nil {
-		if e, ok := errors.AsType[*Error](err); ok && change.traits().refine != nil {
-			change.traits().refine(e)
+		if refine := change.traits().refine; refine != nil {
+			refine(ErrorOf(err))
 		}
 		end(err)
 		if KindOf(err) == Unauthorized {
@@ -50,9 +48,9 @@ func (p *Project) Start(ctx context.Context, base *Balancer, change Change, done
 		}
 		return err
 	}
-	p.connection.poller.add(action, &watch{balancer: id, change: change, isFirst: isFirst(ctx), done: func(err error) {
+	p.connection.poller.add(action, &watch{balancer: call.balancer.ID, change: change, isFirst: isFirst(ctx), done: func(err error) {
 		end(err)
-		done(id, err)
+		done(call.balancer.ID, err)
 	}})
 	return nil
 }

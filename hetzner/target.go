@@ -3,6 +3,7 @@ package hetzner
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -61,4 +62,14 @@ func (t Target) String() string {
 // CompareTargets is the order of a balancer's targets.
 func CompareTargets(a, b Target) int {
 	return cmp.Or(cmp.Compare(a.Selector, b.Selector), cmp.Compare(a.IP, b.IP), cmp.Compare(a.Server, b.Server), cmp.Compare(a.Via, b.Via))
+}
+
+// SortedTargets returns a sorted copy in which each target stands once.
+func SortedTargets(targets []Target) []Target {
+	return slices.Compact(slices.SortedFunc(slices.Values(targets), CompareTargets))
+}
+
+// Match undoes ViaSelector: it is the target for a server that a selector matches.
+func (t Target) Match(server int64) Target {
+	return Target{Server: server, Private: t.Private, Via: t.Selector}
 }

@@ -126,11 +126,11 @@ func TestOnlyWhatWasLookedUpCountsAsNewer(t *testing.T) {
 		needs Needs
 		want  bool
 	}{{Needs{}, false}, {Needs{Servers: AnyTime}, false}, {Needs{Networks: early}, true}, {Needs{Balancers: late}, true}} {
-		if got := now.differsFrom(&seen, c.needs); got != c.want {
+		if got := now.DiffersFrom(&seen, c.needs); got != c.want {
 			t.Errorf("case %d: got %v", i, got)
 		}
 	}
-	if !now.differsFrom(&Snapshot{}, Needs{}) {
+	if !now.DiffersFrom(&Snapshot{}, Needs{}) {
 		t.Error("the first listing of balancers must count")
 	}
 }

@@ -16,10 +16,7 @@ const (
 	maxReplySize   = 64 << 20
 )
 
-var (
-	errReadOnly      = errors.New("this run may not write to Hetzner")
-	errReplyTooLarge = errors.New("the reply is larger than 64 MiB")
-)
+var errReadOnly = errors.New("this run may not write to Hetzner")
 
 // transport sends every request to Hetzner. It pays for it from the budget, asks
 // for permission, and limits its time and the size of its reply.
@@ -44,13 +41,11 @@ func (t *transport) RoundTrip(request *http.Request) (response *http.Response, e
 	}
 	defer func() { t.budget.finish(paid, path, response) }()
 	// Asked after the wait for the budget, which can outlast a Lease.
-	if err := t.permit(); err != nil {
-		return nil, withheld{err}
+	if err = t.permit(); err == nil && kind == Write {
+		err = checkWrite(request.Context())
 	}
-	if kind == Write {
-		if err := checkWrite(request.Context()); err != nil {
-			return nil, withheld{err}
-		}
+	if err != nil {
+		return nil, withheld{err}
 	}
 	defer func() { t.count(kind, response) }()
 
@@ -61,11 +56,11 @@ func (t *transport) RoundTrip(request *http.Request) (response *http.Response, e
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxReplySize+1))
+	if len(body) > maxReplySize {
+		err = errors.New("the reply is larger than 64 MiB")
+	}
 	if err != nil {
 		return nil, err
-	}
-	if len(body) > maxReplySize {
-		return nil, errReplyTooLarge
 	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
 	return response, nil

@@ -87,7 +87,7 @@ func TestTargetIsAddedWhileTheMainQuotaIsUsedUp(t *testing.T) {
 			r.Errorf("got %+v", usage)
 		}
 		began := time.Now()
-		r.change(AddTarget{Target: Target{Server: ids[1]}}, r.Known(b.ID))
+		r.change(AddTarget{Target: Target{Server: ids[1]}}, r.inventory.get(b.ID))
 		if took := time.Since(began); took > 2*time.Second || r.count(throttled) > 0 {
 			r.Errorf("it took %v, with %d replies of 429", took, r.count(throttled))
 		}
@@ -147,16 +147,13 @@ func TestWaitingRequestsMoveToTheSecondQuotaWhenItIsFound(t *testing.T) {
 	})
 }
 
-func TestWritesAreGuessedToBeLikePolls(t *testing.T) {
-	for name, want := range map[string]struct {
-		throttled int
-		waits     bool
-	}{"actions": {0, false}, "polls": {1, true}} {
+func TestWritesCountAgainstTheMainQuotaUntilAReplySaysOtherwise(t *testing.T) {
+	for name, waits := range map[string]bool{"actions": false, "polls": true} {
 		withRig(t, everyQuotaLayout[name], nil, func(r rig) {
 			r.send(r.Context(), pollPath, 1)
 			r.useUpQuota()
 			took := r.send(r.Context(), actionPath, 10)
-			if waited := took > atOnce; waited != want.waits || r.count(throttled) != want.throttled {
+			if waited := took > time.Second+atOnce; waited != waits || r.count(throttled) > 0 {
 				r.Errorf("%s: took %v, with %d replies of 429", name, took, r.count(throttled))
 			}
 		})

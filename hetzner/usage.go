@@ -6,9 +6,8 @@ import (
 	"github.com/samber/lo"
 )
 
-// Usage is what has been spent and what is left. Left, Refill and Low describe the main quota.
+// Usage is what is left of the budget. Left, Refill and Low describe the main quota.
 type Usage struct {
-	Reads, Writes, Polls int
 	// Left is how many requests could be sent at once, after those that wait already.
 	Left int
 	// Refill is how many come back each second.
@@ -22,19 +21,17 @@ type Usage struct {
 // LeftForAny is how many requests of any kind could be sent at once.
 func (u Usage) LeftForAny() int { return min(u.Left, u.ActionsLeft) }
 
-// Spent is the number of requests that have ended.
-func (u Usage) Spent() int { return u.Reads + u.Writes + u.Polls }
-
-// usage fills in what is left.
-func (b *budget) usage() Usage {
+// Usage does not wait for the quota.
+func (c *Connection) Usage() Usage {
+	b := c.transport.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	now, actions := time.Now(), b.quotaOf(actionPath)
+	now := time.Now()
 	return Usage{
 		Left:        b.leftOf(b.main, now),
 		Refill:      float64(min(b.main.Limit(), b.own.Limit())),
 		Low:         b.main.TokensAt(now) <= b.lowAt*float64(b.main.Burst()),
-		ActionsLeft: b.leftOf(actions, now),
+		ActionsLeft: b.leftOf(b.quotaOf(actionPath), now),
 	}
 }
 

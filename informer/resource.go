@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/samber/lo"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -78,28 +79,23 @@ func (r *resource[T]) newSynced(ctx context.Context) (*generation, error) {
 
 func (r *resource[T]) startAndSync(ctx context.Context) (*generation, error) {
 	g := &generation{informer: cache.NewSharedIndexInformer(r.source, r.example, 0, r.indexers)}
-	err := g.informer.SetTransform(func(item any) (any, error) {
+	// This and AddEventHandler fail only for an informer that has started.
+	_ = g.informer.SetTransform(func(item any) (any, error) {
 		if whole, ok := item.(T); ok {
 			return r.trim(whole), nil
 		}
 		return item, nil
 	})
-	if err != nil {
-		return nil, err
-	}
 	notify := func(before, after any) {
 		if g.notifies.Load() {
 			r.changed(unwrap[T](before), unwrap[T](after))
 		}
 	}
-	handler, err := g.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	handler, _ := g.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(item any) { notify(nil, item) },
 		UpdateFunc: notify,
 		DeleteFunc: func(item any) { notify(item, nil) },
 	})
-	if err != nil {
-		return nil, err
-	}
 	var lifetime context.Context
 	lifetime, g.stop = context.WithCancel(r.lifetime)
 	r.running.Go(func() { g.informer.RunWithContext(lifetime) })
@@ -156,10 +152,7 @@ func (r *resource[T]) byIndex(index, value string) []T {
 }
 
 func typed[T object](items []any) []T {
-	objects := make([]T, len(items))
-	for i, item := range items {
-		objects[i] = item.(T)
-	}
+	objects, _ := lo.FromAnySlice[T](items) // a store has only one type
 	return objects
 }
 

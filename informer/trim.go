@@ -1,11 +1,10 @@
 package informer
 
 import (
-	"maps"
 	"reflect"
-	"slices"
 	"unique"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,9 +26,7 @@ func trimService(s *corev1.Service, relevant bool) *corev1.Service {
 		return trimmed
 	}
 	trimmed.Spec, trimmed.Status, trimmed.Finalizers = s.Spec, s.Status, s.Finalizers
-	trimmed.Annotations = map[string]string{}
-	maps.Copy(trimmed.Annotations, s.Annotations)
-	delete(trimmed.Annotations, corev1.LastAppliedConfigAnnotation)
+	trimmed.Annotations = lo.OmitByKeys(s.Annotations, []string{corev1.LastAppliedConfigAnnotation})
 	// Keep the managers of the status, to name another controller that writes it.
 	for _, entry := range s.ManagedFields {
 		if entry.Subresource == "status" {
@@ -51,8 +48,10 @@ func trimNode(n *corev1.Node) *corev1.Node {
 	for key, value := range n.Labels {
 		trimmed.Labels[unique.Make(key).Value()] = unique.Make(value).Value()
 	}
-	if i := slices.IndexFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }); i >= 0 {
-		trimmed.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: n.Status.Conditions[i].Status}}
+	for _, c := range n.Status.Conditions {
+		if c.Type == corev1.NodeReady {
+			trimmed.Status.Conditions = []corev1.NodeCondition{{Type: c.Type, Status: c.Status}}
+		}
 	}
 	return trimmed
 }

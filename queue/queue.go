@@ -9,16 +9,16 @@
 //  4. Failures back off per key, capped and jittered, under one overall rate. A
 //     change cuts the backoff short, a Periodic add does not, and a success
 //     resets it.
-//  5. Shutdown is idempotent, wakes every waiter and starts no new work.
+//  5. The end of its context wakes a waiting worker, and gives it no new work.
 //
 // The queue owns no goroutine: workers pull, and wait on their own timers.
 package queue
 
 import (
-	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -58,14 +58,15 @@ type item[K comparable] struct {
 	pending  bool
 	priority Priority
 	due      time.Time
-	sequence uint64 // orders equal due times
-
-	held   bool
-	waited time.Duration // from due until it was held
+	held     bool
 }
 
-func (it *item[K]) compare(other *item[K]) int {
-	return cmp.Or(it.due.Compare(other.due), cmp.Compare(it.sequence, other.sequence))
+// Work is a key that a worker holds.
+type Work[K comparable] struct {
+	Key      K
+	Priority Priority
+	// Waited is how long the key has been due. A delay or a backoff does not count.
+	Waited time.Duration
 }
 
 // Queue hands each key to one worker at a time.
@@ -73,12 +74,10 @@ type Queue[K comparable] struct {
 	backoff Backoff
 	retries *rate.Limiter
 
-	mu       sync.Mutex
-	items    map[K]*item[K]
-	line     []*item[K] // what is pending and not held, the earliest first
-	sequence uint64
-	wake     chan struct{} // closed and replaced when waiters should look again
-	closed   bool
+	mu    sync.Mutex
+	items map[K]*item[K]
+	line  []*item[K]    // what is pending and not held, the earliest first
+	wake  chan struct{} // closed and replaced when waiters should look again
 }
 
 // New returns a queue whose failed keys wait for both backoff and retries.
@@ -94,9 +93,6 @@ func (q *Queue[K]) Add(key K, priority Priority) { q.AddAfter(key, priority, 0) 
 func (q *Queue[K]) AddAfter(key K, priority Priority, delay time.Duration) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.closed {
-		return
-	}
 	it := q.items[key]
 	if it == nil {
 		it = &item[K]{key: key}
@@ -108,43 +104,29 @@ func (q *Queue[K]) AddAfter(key K, priority Priority, delay time.Duration) {
 	q.schedule(it, priority, time.Now().Add(delay))
 }
 
-// Get waits for a key and holds it until Done or Failed. It reports false once
-// ctx has ended or the queue is shut down.
-func (q *Queue[K]) Get(ctx context.Context) (key K, priority Priority, ok bool) {
-	for {
+// Get waits for a key and holds it until Done or Failed. It reports false once ctx has ended.
+func (q *Queue[K]) Get(ctx context.Context) (work Work[K], ok bool) {
+	for ctx.Err() == nil {
 		q.mu.Lock()
-		if q.closed || ctx.Err() != nil {
-			q.mu.Unlock()
-			return key, priority, false
-		}
-		it, due := q.next()
-		if it != nil {
+		var due <-chan time.Time
+		if q.countDue(time.Now()) > 0 {
+			defer q.mu.Unlock()
+			it := q.line[0]
 			// Cleared before the worker reads any state, so no later add is lost.
-			it.pending, it.held, it.waited = false, true, time.Since(it.due)
-			key, priority = it.key, it.priority
-			q.mu.Unlock()
-			return key, priority, true
+			q.line, it.pending, it.held = q.line[1:], false, true
+			return Work[K]{it.key, it.priority, time.Since(it.due)}, true
+		} else if len(q.line) > 0 {
+			due = time.After(time.Until(q.line[0].due))
 		}
 		wake := q.wake
 		q.mu.Unlock()
-
 		select {
 		case <-wake:
 		case <-due:
 		case <-ctx.Done():
 		}
 	}
-}
-
-// Waited returns how long a held key had been due when Get returned it. A delay
-// or a backoff does not count.
-func (q *Queue[K]) Waited(key K) time.Duration {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if it := q.items[key]; it != nil && it.held {
-		return it.waited
-	}
-	return 0
+	return work, false
 }
 
 // Done releases a key whose work succeeded, and forgets its failures.
@@ -165,73 +147,45 @@ func (q *Queue[K]) Failed(key K) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	it := q.items[key]
-	it.held = false
 	it.failures++
-	if it.priority == Periodic {
-		it.pending = false
-	}
+	// A change that came during the work is not delayed by the backoff.
+	it.pending = it.pending && it.priority == Change
 	delay := max(q.backoff.After(it.failures), q.retries.Reserve().Delay())
 	q.schedule(it, Change, time.Now().Add(delay))
+	it.held = false
+	q.push(it)
 }
 
 // Len returns the number of keys that are due and wait for a worker.
 func (q *Queue[K]) Len() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	last := &item[K]{due: time.Now(), sequence: q.sequence + 1}
-	due, _ := slices.BinarySearchFunc(q.line, last, (*item[K]).compare)
-	return due
+	return q.countDue(time.Now())
 }
 
-// Shutdown makes every Get, waiting or future, report false.
-func (q *Queue[K]) Shutdown() {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.closed = true
-	q.wakeAll()
+// countDue returns how many items of the line are due at a time.
+func (q *Queue[K]) countDue(at time.Time) int {
+	return sort.Search(len(q.line), func(i int) bool { return q.line[i].due.After(at) })
 }
 
 func (q *Queue[K]) schedule(it *item[K], priority Priority, due time.Time) {
-	q.remove(it)
 	if it.pending {
 		priority = max(priority, it.priority)
 	}
 	if !it.pending || due.Before(it.due) {
-		q.sequence++
-		it.due, it.sequence = due, q.sequence
-	}
-	it.pending, it.priority = true, priority
-	if !it.held {
+		it.due = due
 		q.push(it)
 	}
+	it.pending, it.priority = true, priority
 }
 
+// push puts an item at its place in the line, unless a worker holds it.
 func (q *Queue[K]) push(it *item[K]) {
-	i, _ := slices.BinarySearchFunc(q.line, it, (*item[K]).compare)
-	q.line = slices.Insert(q.line, i, it)
-	q.wakeAll()
-}
-
-func (q *Queue[K]) remove(it *item[K]) {
-	if i, found := slices.BinarySearchFunc(q.line, it, (*item[K]).compare); found {
-		q.line = slices.Delete(q.line, i, i+1)
+	if it.held {
+		return
 	}
-}
-
-func (q *Queue[K]) wakeAll() {
+	q.line = slices.DeleteFunc(q.line, func(other *item[K]) bool { return other == it })
+	q.line = slices.Insert(q.line, q.countDue(it.due), it)
 	close(q.wake)
 	q.wake = make(chan struct{})
-}
-
-// next takes the item to work on. If none is due, it returns a timer for the earliest, or nil.
-func (q *Queue[K]) next() (first *item[K], due <-chan time.Time) {
-	if len(q.line) == 0 {
-		return nil, nil
-	}
-	first = q.line[0]
-	if delay := time.Until(first.due); delay > 0 {
-		return nil, time.After(delay)
-	}
-	q.line = q.line[1:]
-	return first, nil
 }

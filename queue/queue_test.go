@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -24,11 +25,11 @@ func inBubble(t *testing.T, test func(*testing.T, *Queue[int])) {
 func take(t *testing.T, q *Queue[int]) (int, time.Duration) {
 	t.Helper()
 	start := time.Now()
-	key, _, ok := q.Get(t.Context())
+	work, ok := q.Get(t.Context())
 	if !ok {
 		t.Fatal("the queue handed out nothing")
 	}
-	return key, time.Since(start)
+	return work.Key, time.Since(start)
 }
 
 func drain(t *testing.T, q *Queue[int]) (keys []int) {
@@ -137,24 +138,24 @@ func TestOneKeysDelayDoesNotHoldOthers(t *testing.T) {
 	})
 }
 
-func TestShutdownWakesWaitersAndStartsNothing(t *testing.T) {
+func TestEndOfTheContextWakesWaitersAndStartsNothing(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *Queue[int]) {
 		q.AddAfter(1, Change, time.Second)
+		ctx, stop := context.WithCancel(t.Context())
 		var workers sync.WaitGroup
 		for range 3 {
 			workers.Go(func() {
-				if key, _, ok := q.Get(t.Context()); ok {
-					t.Errorf("key %d was handed out", key)
+				if work, ok := q.Get(ctx); ok {
+					t.Errorf("key %d was handed out", work.Key)
 				}
 			})
 		}
 		synctest.Wait()
-		q.Shutdown()
-		q.Shutdown()
+		stop()
 		workers.Wait()
 		time.Sleep(time.Minute)
-		if _, _, ok := q.Get(t.Context()); ok {
-			t.Error("a pending key was handed out after shutdown")
+		if _, ok := q.Get(ctx); ok {
+			t.Error("a pending key was handed out after the end of the context")
 		}
 	})
 }
@@ -163,6 +164,7 @@ func TestManyProducersLoseNothingAndLeakNothing(t *testing.T) {
 	inBubble(t, func(t *testing.T, q *Queue[int]) {
 		var keys [20]struct{ held, dirty atomic.Bool }
 		var producers, workers sync.WaitGroup
+		ctx, stop := context.WithCancel(t.Context())
 		for seed := range uint64(8) {
 			produce, work := rand.New(rand.NewPCG(seed, 1)), rand.New(rand.NewPCG(seed, 2))
 			producers.Go(func() {
@@ -174,7 +176,8 @@ func TestManyProducersLoseNothingAndLeakNothing(t *testing.T) {
 				}
 			})
 			workers.Go(func() {
-				for key, _, ok := q.Get(t.Context()); ok; key, _, ok = q.Get(t.Context()) {
+				for next, ok := q.Get(ctx); ok; next, ok = q.Get(ctx) {
+					key := next.Key
 					if keys[key].held.Swap(true) {
 						t.Errorf("two workers hold key %d", key)
 					}
@@ -192,7 +195,7 @@ func TestManyProducersLoseNothingAndLeakNothing(t *testing.T) {
 		}
 		producers.Wait()
 		time.Sleep(time.Hour)
-		q.Shutdown()
+		stop()
 		workers.Wait()
 		for key := range keys {
 			if keys[key].dirty.Load() {
@@ -212,14 +215,12 @@ func TestWaitedCountsFromWhenTheKeyWasDue(t *testing.T) {
 		time.Sleep(12 * time.Second)
 		q.Add("key", Change)
 		time.Sleep(time.Second)
-		key, _, _ := q.Get(t.Context())
-		time.Sleep(time.Second)
-		if got := q.Waited(key); got != 3*time.Second {
-			t.Errorf("waited %v, want 3s", got)
+		if work, _ := q.Get(t.Context()); work.Waited != 3*time.Second {
+			t.Errorf("waited %v, want 3s", work.Waited)
 		}
-		q.Failed(key)
-		if key, _, _ = q.Get(t.Context()); q.Waited(key) != 0 {
-			t.Errorf("the backoff counted as %v of waiting", q.Waited(key))
+		q.Failed("key")
+		if work, _ := q.Get(t.Context()); work.Waited != 0 {
+			t.Errorf("the backoff counted as %v of waiting", work.Waited)
 		}
 	})
 }

@@ -1,8 +1,6 @@
 package syncer
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -34,7 +32,7 @@ type Cluster interface {
 // Relevant reports whether more than a Service's name is worth keeping in memory.
 func Relevant(service *corev1.Service) bool {
 	return service.Spec.Type == corev1.ServiceTypeLoadBalancer || ownership.HasFinalizer(service) ||
-		report.HasConditions(service) || config.HasOwnAnnotation(service.Annotations) ||
+		report.HasConditions(service) || config.OwnAnnotations(service.Annotations) != nil ||
 		ownership.Key(service) == ClusterDNS
 }
 
@@ -110,29 +108,6 @@ func (c *Caches) input(resolver ownership.Resolver, group ownership.Group) obser
 		}
 	}
 	return in
-}
-
-// maxRounds limits how often the stages run for one result. Each read can show that one more is needed.
-const maxRounds = 12
-
-// ErrTooManyRounds means that there is no result.
-var ErrTooManyRounds = errors.New("the balancer or its listings changed at every read, so this reconcile made no plan")
-
-// Preview decides about a key as a reconcile would, and writes nothing. edit adds to the input of the stages.
-func (c *Caches) Preview(
-	ctx context.Context, project *hetzner.Project, key string, edit func(*StageInput),
-) (*StageResult, error) {
-	now := time.Now()
-	for range maxRounds {
-		known := project.Snapshot()
-		r := c.Decide(known, key, now, func(in *StageInput) bool { edit(in); return true })
-		changed, err := project.Fetch(ctx, r.Needs.Needs, &known)
-		if err != nil || !changed && len(r.Needs.Secrets) == 0 {
-			return r, err
-		}
-		c.readSecrets(ctx, r.Needs.Secrets, now)
-	}
-	return nil, ErrTooManyRounds
 }
 
 // Decide resolves the key's group and runs the stages once, on what is known.

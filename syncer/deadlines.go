@@ -62,9 +62,9 @@ func (d *deadlineReporter) project(now time.Time) status.Project {
 // report logs the problem and adds it to the status. An outage is logged only once for all Services.
 func (d *deadlineReporter) report(ctx context.Context, key string, p problem.Problem, outage bool) {
 	subject := subjectOf(key)
-	subject.Service = d.caches.Service(subject.Key)
+	subject.Service = d.Caches.Service(subject.Key)
 	set := d.balancersOf(subject.Key)
-	if site, found := set.Site(key); found && set.Several && !outage {
+	if site := set.Site(key); site.Key != "" && set.Several && !outage {
 		subject.Location, p = site.Location, problem.InLocation(p, site.Location)
 	}
 	if outage {

@@ -51,7 +51,7 @@ func TestRunningOutOfRoundsIsALoggedFailure(t *testing.T) {
 		service: &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: map[string]string{"hcloud-lb-sync/network": "net"}}, Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer}},
 		onRound: func() {
 			rounds++
-			if _, err := connection.Project().Fetch(t.Context(), hetzner.Needs{Networks: time.Now()}, &hetzner.Snapshot{}); err != nil {
+			if err := connection.Project().Fetch(t.Context(), hetzner.Needs{Networks: time.Now()}); err != nil {
 				t.Error(err)
 			}
 		},
@@ -64,7 +64,7 @@ func TestRunningOutOfRoundsIsALoggedFailure(t *testing.T) {
 
 	failing := false
 	s.states.with("shop/web", func(state *serviceState) { failing = state.failure.Err != nil })
-	if rounds != 12+1 /* the last one reads nothing */ || !failing || !strings.Contains(log.String(), ErrTooManyRounds.Error()) {
+	if rounds != 12+1 /* the last one reads nothing */ || !failing || !strings.Contains(log.String(), "changed at every read") {
 		t.Errorf("%d rounds, counted as a failure: %v, log: %s", rounds, failing, &log)
 	}
 }

@@ -30,20 +30,20 @@ func (s *Syncer) ServiceChanged(before, after *corev1.Service) {
 		return
 	}
 	key := ownership.Key(service)
-	_, recorded := s.caches.Records.All()[key]
+	_, recorded := s.Caches.Records.All()[key]
 	if !recorded && !Relevant(service) && (before == nil || !Relevant(before)) {
 		return
 	}
-	s.caches.ServiceChanged(key)
+	s.Caches.ServiceChanged(key)
 	switch {
 	case !s.running.Load(): // Run queues every key
 	case before != nil && after != nil && !NeedsUpdate(before, after):
 		// A new status or finalizer is most likely our own write. It must not end a backoff.
-		for _, key := range s.caches.KeysOf(key) {
+		for _, key := range s.Caches.KeysOf(key) {
 			s.enqueue(key, queue.Periodic)
 		}
 	default:
-		for _, key := range s.caches.KeysOf(key) {
+		for _, key := range s.Caches.KeysOf(key) {
 			s.states.with(key, func(state *serviceState) { state.events.noteEdit(s.timings.EditInterval) })
 			s.enqueueFor(key, triggerService)
 		}
@@ -57,7 +57,7 @@ func (s *Syncer) NodeChanged(oldNode, newNode *corev1.Node) {
 	if before == nil && after == nil || sameTraits && maps.Equal(before.Labels, after.Labels) {
 		return
 	}
-	replaced := s.caches.NodeChanged(before, after)
+	replaced := s.Caches.NodeChanged(before, after)
 	if !s.running.Load() {
 		return
 	}
@@ -66,7 +66,7 @@ func (s *Syncer) NodeChanged(oldNode, newNode *corev1.Node) {
 	}
 	// A Service whose selector matches no Node keeps its old targets, so a deleted Node can affect any Service.
 	deleted := before != nil && (after == nil || after.UID != before.UID)
-	for _, service := range s.caches.Served() {
+	for _, service := range s.Caches.Served() {
 		settings, _ := config.NodeSelectorKey.Read(service.Annotations)
 		selector := settings.NodeSelector.Value
 		selects := func(node *kube.Node) bool { return node != nil && (selector == nil || selector.Matches(node.Labels)) }
@@ -83,7 +83,7 @@ func (s *Syncer) EndpointSliceChanged(before, after *discoveryv1.EndpointSlice) 
 	}
 	changedService := before != nil && after != nil && !maps.Equal(before.Labels, after.Labels)
 	for _, key := range slices.Compact([]string{serviceKeyOf(cmp.Or(before, after)), serviceKeyOf(cmp.Or(after, before))}) {
-		if service := s.caches.Cluster.Service(key); service != nil && ownership.Serves(s.config, service) &&
+		if service := s.Caches.Cluster.Service(key); service != nil && ownership.Serves(s.config, service) &&
 			(changedService || !maps.Equal(kube.NewPods(before), kube.NewPods(after))) {
 			s.enqueueService(key, triggerEndpoints)
 		}

@@ -61,9 +61,9 @@ func TestNodeEventsQueueOnlyTheServicesTheyConcern(t *testing.T) {
 		s.NodeChanged(before, after)
 		var queued []string
 		for s.queue.Len() > 0 {
-			key, _, _ := s.queue.Get(t.Context())
-			s.queue.Done(key)
-			queued = append(queued, key)
+			work, _ := s.queue.Get(t.Context())
+			s.queue.Done(work.Key)
+			queued = append(queued, work.Key)
 		}
 		if slices.Sort(queued); !slices.Equal(queued, c.want) {
 			t.Errorf("%s queued %v, want %v", name, queued, c.want)

@@ -13,7 +13,6 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/diff"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
@@ -64,7 +63,7 @@ func (s *Syncer) send(ctx context.Context, r result, step diff.Step) error {
 		}
 	}
 	if step.Creates() || r.Live.HasLeavingMember() {
-		if err := s.caches.Verify(ctx, r.Group); err != nil {
+		if err := s.Caches.Verify(ctx, r.Group); err != nil {
 			return err
 		}
 	}
@@ -97,7 +96,7 @@ func (s *Syncer) send(ctx context.Context, r result, step diff.Step) error {
 // confirm fails unless a fresh plan still begins with the step. The cluster may have changed while it waited for the quota.
 func (s *Syncer) confirm(r result, step diff.Step) error {
 	remembered := s.remembered(r.Key(), false)
-	now := s.caches.Decide(r.project.Snapshot(), r.Key(), time.Now(), func(in *StageInput) bool {
+	now := s.Caches.Decide(r.project.Snapshot(), r.Key(), time.Now(), func(in *StageInput) bool {
 		isWriter := remembered(in)
 		in.Holds = r.Holds // the step has been paid for, so the quota must not hold it again
 		return isWriter
@@ -123,7 +122,7 @@ func (s *Syncer) labelServers(r result, steps []diff.Step) {
 }
 
 func (s *Syncer) announceGap(r result, step diff.Step) {
-	s.reconciles.TrafficGaps.Inc()
+	s.Monitor.trafficGaps.Inc()
 	gap := problem.Problem{Reason: problem.TrafficGap, Message: step.Gap, Remedy: "nothing to do: if the next step is refused, the old setting comes back"}
 	for _, m := range r.Group.Members {
 		s.journal.Warn(r.subject(m), gap)
@@ -138,12 +137,12 @@ func (s *Syncer) onStepDone(r result, step diff.Step) func(balancerID int64, err
 	if removal, removesNode := r.Wanted.Removals[machine]; removesNode && step.Removes {
 		fields = append(fields, zap.String("reason", string(removal.Reason)))
 	}
-	name, where := r.Wanted.Balancer.Name, r.LocationOf(writer)
+	name, subject := r.Wanted.Balancer.Name, r.subject(writer)
 	return func(balancerID int64, err error) {
 		ended.Err, ended.At = err, time.Now()
 		s.states.with(writer.BalancerKey(), func(state *serviceState) { state.balancer.ended = append(state.balancer.ended, ended) })
 		defer s.enqueue(writer.BalancerKey(), queue.Change)
-		subject := report.Subject{Key: writer.Key, Service: writer.Service, Balancer: balancerID, Location: where}
+		subject.Balancer = balancerID
 		if err != nil {
 			s.journal.Log(subject).Debug("change failed", append(fields, zap.Error(err))...)
 			return

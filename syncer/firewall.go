@@ -19,6 +19,8 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
+const firewallKey = "firewall"
+
 // firewallKeeper keeps our rules in LBSYNC_FIREWALL, and takes them out of all other firewalls.
 // Its one key has a queue of its own, because the workers of the Services may all be waiting.
 type firewallKeeper struct {
@@ -49,14 +51,13 @@ func newFirewallKeeper(s *Syncer) *firewallKeeper {
 }
 
 // enqueue follows every reconcile of a balancer. The delay lets one write serve several of them.
-func (k *firewallKeeper) enqueue() { k.queue.AddAfter("firewall", queue.Periodic, wait.Tick) }
+func (k *firewallKeeper) enqueue() { k.queue.AddAfter(firewallKey, queue.Periodic, wait.Tick) }
 
 // run ends with ctx, or when no firewall is kept and none has a rule of ours.
 func (k *firewallKeeper) run(ctx context.Context) {
-	k.queue.Add("firewall", queue.Periodic)
+	k.queue.Add(firewallKey, queue.Periodic)
 	for {
-		key, _, ok := k.queue.Get(ctx)
-		if !ok {
+		if _, ok := k.queue.Get(ctx); !ok {
 			return
 		}
 		reconcileCtx, cancel := context.WithTimeout(ctx, wait.ReconcileTimeout)
@@ -68,12 +69,12 @@ func (k *firewallKeeper) run(ctx context.Context) {
 		k.publish(err)
 		switch {
 		case err != nil:
-			k.queue.Failed(key)
+			k.queue.Failed(firewallKey)
 		case !k.hasWork():
 			return
 		default:
-			k.queue.AddAfter(key, queue.Periodic, k.syncer.timings.MinRecheck)
-			k.queue.Done(key)
+			k.queue.AddAfter(firewallKey, queue.Periodic, k.syncer.timings.MinRecheck)
+			k.queue.Done(firewallKey)
 		}
 	}
 }
@@ -105,8 +106,9 @@ func (k *firewallKeeper) reconcile(ctx context.Context) error {
 	if !k.hasWork() {
 		return nil
 	}
-	for _, known := range k.syncer.caches.Records.All() {
-		if id := known.Balancer.ID; id != 0 && known.Left.IsZero() && k.syncer.hetzner.Known(id) == nil {
+	known := project.Snapshot()
+	for id := range k.input(project).Needs {
+		if known.Balancer(id) == nil {
 			// Only a read by ID proves that it is deleted. If that fails, its address stays.
 			_ = k.syncer.fetch(ctx, hetzner.Needs{BalancerID: id, Balancer: hetzner.AnyTime})
 		}
@@ -194,14 +196,14 @@ func (k *firewallKeeper) edit(
 
 func (k *firewallKeeper) input(project *hetzner.Project) firewall.Input {
 	in := firewall.Input{Cluster: k.syncer.config.ClusterID, View: *k.view.Load(), Needs: map[int64]firewall.Need{}}
-	for _, known := range k.syncer.caches.Records.All() {
+	for _, known := range k.syncer.Caches.Records.All() {
 		if id := known.Balancer.ID; id != 0 && known.Left.IsZero() {
 			in.Needs[id] = firewall.Need{Balancer: id, MayRollBack: true} // until it is reconciled
 		}
 	}
 	k.syncer.states.forEachBalancer(func(b *balancerState) {
-		if need := b.firewall.Need; need.Balancer != 0 {
-			in.Needs[need.Balancer] = need
+		if b.need.Balancer != 0 {
+			in.Needs[b.need.Balancer] = b.need
 		}
 	})
 	listed := project.Snapshot() // after the needs, so that it has their balancers
@@ -218,7 +220,7 @@ func (k *firewallKeeper) listAfter() time.Time {
 	at := time.Now().Add(-k.syncer.timings.MaxRecheck)
 	k.syncer.states.forEachBalancer(func(b *balancerState) {
 		for _, w := range b.memory.Waits {
-			if w.Reason == wait.AnyHealthy && len(b.firewall.Need.Ports) > 0 {
+			if w.Reason == wait.AnyHealthy && len(b.need.Ports) > 0 {
 				at = wait.Latest(at, w.Since)
 			}
 		}

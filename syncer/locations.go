@@ -9,7 +9,7 @@ import (
 
 // enqueueService is enqueueFor for each balancer of a Service.
 func (s *Syncer) enqueueService(serviceKey string, cause trigger) {
-	for _, key := range s.caches.KeysOf(serviceKey) {
+	for _, key := range s.Caches.KeysOf(serviceKey) {
 		s.enqueueFor(key, cause)
 	}
 }
@@ -18,14 +18,14 @@ func (s *Syncer) enqueueService(serviceKey string, cause trigger) {
 // their labels may show that they exist, and then no event and no audit would queue them.
 func (s *Syncer) enqueueUnrecorded(serviceKey string) {
 	for _, site := range s.balancersOf(serviceKey).All() {
-		if _, recorded := s.caches.Records.All()[site.Key]; !recorded && site.Key != serviceKey {
+		if _, recorded := s.Caches.Records.All()[site.Key]; !recorded && site.Key != serviceKey {
 			s.enqueue(site.Key, queue.Periodic)
 		}
 	}
 }
 
 func (s *Syncer) balancersOf(serviceKey string) *ownership.Locations {
-	return s.caches.Balancers(s.hetzner.Project().Snapshot(), serviceKey)
+	return s.Caches.Balancers(s.hetzner.Project().Snapshot(), serviceKey)
 }
 
 // forget drops the state of a key that has nothing to do.

@@ -1,17 +1,17 @@
 package syncer
 
 import (
-	"slices"
 	"strconv"
-	"time"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
@@ -32,170 +32,105 @@ var (
 	lastAudit       = describe("lbsync_last_audit_timestamp_seconds", "When the balancers were last listed.")
 	requestResults  = describe("lbsync_hetzner_responses_total", "Requests to Hetzner that have ended.",
 		"kind", "result")
+	requestsSent   = describe("lbsync_hetzner_requests_total", "Requests sent to Hetzner.", "kind")
+	leader         = describe("lbsync_leader", "1 while this replica does the work.")
+	queueDepth     = describe("lbsync_queue_depth", "Services that wait for a worker.")
+	backlog        = describe("lbsync_backlog_changes", "Changes at Hetzner that are planned and not made yet.")
+	quotaRemaining = describe("lbsync_quota_remaining", "Requests that could be sent to Hetzner at once.")
+	servicesServed = describe("lbsync_services", "Services that are served.", "state")
 )
-
-func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc(name, help, labels, nil)
-}
 
 // balancerMetrics is what the last reconcile of a key has for the metrics.
 type balancerMetrics struct {
-	// id is that of the balancer, or 0. ports are the Service's listeners there.
-	id    int64
-	ports []int
-	waits wait.List
+	// id is that of the balancer, or 0. listeners are those that the Service is to have there.
+	id        int64
+	listeners []hetzner.Listener
+	waits     wait.List
 	// canGrow means that the balancer gets a larger type when it is full.
 	active, paused, canGrow bool
 }
 
 func metricsOf(r *StageResult, m ownership.Member) balancerMetrics {
 	return balancerMetrics{
-		id:     r.Live.Balancer.ID,
-		ports:  lo.Map(r.Wanted.Listeners[m.Key], func(l hetzner.Listener, _ int) int { return l.Port }),
-		waits:  r.Memory.Waits,
-		active: m.IsActive(), paused: r.Spec.Paused, canGrow: desired.CanGrow(r.Spec, r.Live),
+		id:        r.Live.Balancer.ID,
+		listeners: r.Wanted.Listeners[m.Key],
+		waits:     r.Memory.Waits,
+		active:    m.IsActive(), paused: r.Spec.Paused, canGrow: desired.CanGrow(r.Spec, r.Live),
 	}
 }
 
-// CollectMetrics sends the series that Stats does not cover. It keeps none, so those of a deleted Service go away.
-func (s *Syncer) CollectMetrics(out chan<- prometheus.Metric) {
-	s.reconciles.Collect(out)
-	for key, byReason := range s.journal.CountByReason() {
-		for reason, count := range byReason {
-			if key == "" {
-				out <- gauge(projectProblems, count, string(reason))
-			} else {
-				out <- gauge(serviceProblems, count, key, string(reason))
-			}
+// collect sends the series that are worked out for each scrape.
+func (s *Syncer) collect(metrics chan<- prometheus.Metric) {
+	out, requests, isLeader := scrape{}, s.hetzner.Requests(), s.running.Load()
+	defer out.send(metrics)
+	add(out, leader, oneIf(isLeader))
+	add(out, queueDepth, s.queue.Len())
+	add(out, backlog, s.states.backlog())
+	add(out, quotaRemaining, s.hetzner.Usage().Left)
+	s.journal.EachWarning(func(key string, reason problem.Reason) {
+		if key == "" {
+			add(out, projectProblems, 1, string(reason))
+		} else {
+			add(out, serviceProblems, 1, key, string(reason))
 		}
+	})
+	for class, count := range requests {
+		add(out, requestResults, count, string(class.Kind), class.Result)
+		add(out, requestsSent, count, string(class.Kind))
 	}
-	requests := s.hetzner.Requests()
-	// increase() does not count the first value of a series, so every class begins at 0.
-	results := []string{"success", "unauthorized", "not_found", "throttled", "refused", "server_error", "no_answer"}
-	for _, kind := range []hetzner.RequestKind{hetzner.Read, hetzner.Write, hetzner.Poll} {
-		for _, result := range results {
-			out <- counter(requestResults, requests[hetzner.RequestClass{Kind: kind, Result: result}], string(kind), result)
-		}
+	for _, state := range []string{"ready", "degraded", "not_ready", "paused"} {
+		add(out, servicesServed, 0, state)
 	}
-	project := s.hetzner.Project().Snapshot()
-	if !s.running.Load() { // a standby knows nothing about Services
+	if !isLeader { // a standby knows nothing about Services
 		return
 	}
-	services := s.statuses()
+	services, project := s.statuses(), s.hetzner.Project().Snapshot()
 	for _, service := range services {
 		collectService(out, service, &project)
 	}
 	s.collectBalancers(out, services, project.Balancers.Items)
 	if listing := project.Balancers; !listing.At.IsZero() {
-		out <- gauge(lastAudit, listing.At.Unix())
-		out <- gauge(unusedBalancers, len(ownership.Retained(listing.Items, s.config.ClusterID)), "retained")
-		out <- gauge(unusedBalancers, s.orphanedBalancers.Load(), "orphaned")
+		add(out, lastAudit, listing.At.Unix())
+		add(out, unusedBalancers, len(ownership.Retained(listing.Items, s.config.ClusterID)), "retained")
+		add(out, unusedBalancers, s.orphanedBalancers.Load(), "orphaned")
 	}
 }
 
 // collectService adds up the balancers of a Service.
-func collectService(out chan<- prometheus.Metric, service serviceStatus, project *hetzner.Snapshot) {
-	key := service.subject.Key
-	out <- gauge(serviceReady, oneIf(service.isReady()), key)
+func collectService(out scrape, service serviceStatus, project *hetzner.Snapshot) {
+	key, certificates := service.subject.Key, sets.New[int64]()
+	add(out, servicesServed, 1, service.state())
+	add(out, serviceReady, oneIf(service.isReady()), key)
 	for name, serving := range service.servingIn {
-		out <- gauge(locationReady, oneIf(serving), key, name)
+		add(out, locationReady, oneIf(serving), key, name)
 	}
-	waits, targets := map[string]int{}, map[portHealth]int{}
-	var certificates []int64
 	for _, shown := range service.balancers {
 		for _, w := range shown.waits.Running() {
-			waits[w.Reason.Name]++
+			add(out, serviceWaits, 1, key, w.Reason.Name)
 		}
 		b := lo.FromPtr(project.Balancer(shown.id))
-		for _, listener := range b.Listeners {
-			if slices.Contains(shown.ports, listener.Port) {
-				addHealth(targets, &b, listener.Port)
-				certificates = append(certificates, listener.HTTP.Certificates...)
+		for _, wanted := range shown.listeners {
+			if listener, isLive := b.Listener(wanted.Port); isLive {
+				collectHealth(out, key, &b, listener.Port)
+				certificates.Insert(listener.HTTP.Certificates...)
 			}
 		}
 	}
-	for reason, count := range waits {
-		out <- gauge(serviceWaits, count, key, reason)
-	}
-	for of, count := range targets {
-		out <- gauge(serviceTargets, count, key, strconv.Itoa(of.port), of.health)
-	}
 	for _, c := range project.Certificates.Items {
-		if slices.Contains(certificates, c.ID) && !c.NotValidAfter.IsZero() {
-			out <- gauge(certificateExpiry, c.NotValidAfter.Unix(), key, c.Name)
+		if certificates.Has(c.ID) && !c.NotValidAfter.IsZero() {
+			add(out, certificateExpiry, c.NotValidAfter.Unix(), key, c.Name)
 		}
 	}
 }
 
-func oneIf(holds bool) int {
-	if holds {
-		return 1
-	}
-	return 0
-}
-
-func gauge[N int | int64 | float64](desc *prometheus.Desc, value N, labels ...string) prometheus.Metric {
-	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
-}
-
-func counter(desc *prometheus.Desc, value int, labels ...string) prometheus.Metric {
-	return prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
-}
-
-// ReconcileMetrics measures the work of the queue's workers.
-type ReconcileMetrics struct {
-	duration, queueLatency prometheus.Histogram
-	errors                 prometheus.Counter
-	// TrafficGaps counts the changes that interrupt traffic. They are too short for a scrape to see them as a problem.
-	TrafficGaps prometheus.Counter
-}
-
-// NewReconcileMetrics uses buckets from 1 ms to about a minute.
-func NewReconcileMetrics() ReconcileMetrics {
-	histogram := func(name, help string) prometheus.Histogram {
-		buckets := prometheus.ExponentialBuckets(0.001, 4, 9)
-		return prometheus.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
-	}
-	counter := func(name, help string) prometheus.Counter {
-		return prometheus.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
-	}
-	return ReconcileMetrics{
-		duration:     histogram("lbsync_reconcile_duration_seconds", "How long a reconcile took."),
-		queueLatency: histogram("lbsync_queue_latency_seconds", "How long a Service waited for a worker."),
-		errors:       counter("lbsync_reconcile_errors_total", "Reconciles that failed and will be repeated."),
-		TrafficGaps:  counter("lbsync_traffic_gaps_total", "Changes that were announced as TrafficGap."),
-	}
-}
-
-// Observe counts one reconcile.
-func (r ReconcileMetrics) Observe(queued, took time.Duration, err error) {
-	r.queueLatency.Observe(queued.Seconds())
-	r.duration.Observe(took.Seconds())
-	if err != nil {
-		r.errors.Inc()
-	}
-}
-
-// Collect sends the series.
-func (r ReconcileMetrics) Collect(out chan<- prometheus.Metric) {
-	r.duration.Collect(out)
-	r.queueLatency.Collect(out)
-	r.errors.Collect(out)
-	r.TrafficGaps.Collect(out)
-}
-
-// addHealth follows our changes since the last read: a removed target does not count, and an added one is unknown.
-func addHealth(targets map[portHealth]int, b *hetzner.Balancer, port int) {
+// collectHealth follows our changes since the last read: a removed target does not count, and an added one is unknown.
+func collectHealth(out scrape, serviceKey string, b *hetzner.Balancer, port int) {
 	counts := map[hetzner.HealthStatus]int{}
 	for _, byPort := range b.TargetHealth {
 		counts[byPort[port]]++
 	}
-	targets[portHealth{port, "healthy"}] += counts[hetzner.Healthy]
-	targets[portHealth{port, "unhealthy"}] += counts[hetzner.Unhealthy]
-	targets[portHealth{port, "unknown"}] += max(b.Reach()-counts[hetzner.Healthy]-counts[hetzner.Unhealthy], 0)
-}
-
-type portHealth struct {
-	port   int
-	health string
+	healthy, unhealthy, name := counts[hetzner.Healthy], counts[hetzner.Unhealthy], strconv.Itoa(port)
+	add(out, serviceTargets, healthy, serviceKey, name, "healthy")
+	add(out, serviceTargets, unhealthy, serviceKey, name, "unhealthy")
+	add(out, serviceTargets, max(b.Reach()-healthy-unhealthy, 0), serviceKey, name, "unknown")
 }

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 )
@@ -22,7 +20,7 @@ var (
 
 // collectBalancers sends the series of each balancer that a Service uses, or that has the cluster's label.
 // services is sorted by key.
-func (s *Syncer) collectBalancers(out chan<- prometheus.Metric, services []serviceStatus, all []*hetzner.Balancer) {
+func (s *Syncer) collectBalancers(out scrape, services []serviceStatus, all []*hetzner.Balancer) {
 	firstUser, canGrow := map[int64]string{}, map[int64]bool{}
 	for _, service := range slices.Backward(services) {
 		for _, shown := range service.balancers {
@@ -30,29 +28,25 @@ func (s *Syncer) collectBalancers(out chan<- prometheus.Metric, services []servi
 		}
 	}
 	for _, b := range all {
-		if firstUser[b.ID] != "" || b.Labels[ownership.LabelCluster] == s.config.ClusterID {
+		if firstUser[b.ID] != "" || ownership.ClusterOf(b) == s.config.ClusterID {
 			collectBalancer(out, b, firstUser[b.ID], canGrow[b.ID])
 		}
 	}
 }
 
 // collectBalancer leaves out what is unknown, as the price is between a change of type and the next read.
-func collectBalancer(out chan<- prometheus.Metric, b *hetzner.Balancer, user string, canGrow bool) {
+func collectBalancer(out scrape, b *hetzner.Balancer, user string, canGrow bool) {
 	id := strconv.FormatInt(b.ID, 10)
-	if price, err := strconv.ParseFloat(b.MonthlyPrice().Net, 64); err == nil {
-		out <- gauge(balancerPrice, price, id, b.Name, user)
+	if bill := hetzner.BillOf(b); !bill.Incomplete {
+		add(out, balancerPrice, bill.Sum, id, b.Name, user)
 	}
-	for _, resource := range []struct {
-		name         string
-		usage, limit int
-	}{
-		{"targets", b.Reach(), b.Type.MaxTargets},
-		{"listeners", len(b.Listeners), b.Type.MaxListeners},
-		{"certificates", len(hetzner.CertificateIDs(b.Listeners...)), b.Type.MaxCertificates},
-	} {
-		out <- gauge(balancerUsage, resource.usage, id, b.Name, user, resource.name)
-		if resource.limit > 0 {
-			out <- gauge(balancerLimit, resource.limit, id, b.Name, user, resource.name, strconv.FormatBool(canGrow))
+	addResource := func(name string, usage, limit int) {
+		add(out, balancerUsage, usage, id, b.Name, user, name)
+		if limit > 0 {
+			add(out, balancerLimit, limit, id, b.Name, user, name, strconv.FormatBool(canGrow))
 		}
 	}
+	addResource("targets", b.Reach(), b.Type.MaxTargets)
+	addResource("listeners", len(b.Listeners), b.Type.MaxListeners)
+	addResource("certificates", len(hetzner.CertificateIDs(b.Listeners...)), b.Type.MaxCertificates)
 }

@@ -12,31 +12,54 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
-// Monitor holds what is shown of the daemon beside the syncer's own numbers.
+// Monitor has the metrics that count events, and the state that /readyz shows.
 type Monitor struct {
-	Syncer *Syncer
 	// Synced is set once the caches are complete. A standby is ready then, too.
 	Synced       atomic.Bool
-	Leading      atomic.Bool
-	MissedEvents atomic.Int64
+	MissedEvents prometheus.Counter
+	// trafficGaps counts the changes that interrupt traffic. They are too short for a scrape to see them as a problem.
+	trafficGaps, errors    prometheus.Counter
+	duration, queueLatency prometheus.Histogram
+	registry               *prometheus.Registry
+}
+
+func newMonitor(collect prometheus.CollectorFunc) *Monitor {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collect, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	counter := func(name, help string) prometheus.Counter {
+		return promauto.With(registry).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	histogram := func(name, help string) prometheus.Histogram {
+		buckets := prometheus.ExponentialBuckets(0.001, 4, 9) // from 1 ms to about a minute
+		return promauto.With(registry).NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
+	}
+	return &Monitor{
+		registry:     registry,
+		MissedEvents: counter("lbsync_missed_events_total", "Events that a relist found and no watch delivered."),
+		trafficGaps:  counter("lbsync_traffic_gaps_total", "Changes that were announced as TrafficGap."),
+		errors:       counter("lbsync_reconcile_errors_total", "Reconciles that failed and will be repeated."),
+		duration:     histogram("lbsync_reconcile_duration_seconds", "How long a reconcile took."),
+		queueLatency: histogram("lbsync_queue_latency_seconds", "How long a Service waited for a worker."),
+	}
 }
 
 // Serve listens on an address until stop is called. It returns the address in use.
-func (m *Monitor) Serve(address string) (bound string, stop func(), err error) {
+func (s *Syncer) Serve(address string) (bound string, stop func(), err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return "", nil, fmt.Errorf("LBSYNC_HTTP_ADDRESS: %w; use a free port, or an empty value for none", err)
 	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(prometheus.CollectorFunc(m.collect), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	routes.Handle("GET /healthz", probe(m.Syncer.Healthy))
+	routes.Handle("GET /metrics", promhttp.HandlerFor(s.Monitor.registry, promhttp.HandlerOpts{}))
+	routes.Handle("GET /healthz", probe(s.healthy))
 	routes.Handle("GET /readyz", probe(func() error {
-		if !m.Synced.Load() {
+		if !s.Monitor.Synced.Load() {
 			return errors.New("the caches are not complete yet")
 		}
 		return nil
@@ -56,29 +79,12 @@ func probe(check func() error) http.HandlerFunc {
 	}
 }
 
-var (
-	leader         = describe("lbsync_leader", "1 while this replica does the work.")
-	queueDepth     = describe("lbsync_queue_depth", "Services that wait for a worker.")
-	backlog        = describe("lbsync_backlog_changes", "Changes at Hetzner that are planned and not made yet.")
-	quotaRemaining = describe("lbsync_quota_remaining", "Requests that could be sent to Hetzner at once.")
-	missedEvents   = describe("lbsync_missed_events_total", "Events that a relist found and no watch delivered.")
-	requestsSent   = describe("lbsync_hetzner_requests_total", "Requests sent to Hetzner.", "kind")
-	servicesServed = describe("lbsync_services", "Services that are served.", "state")
-)
-
-func (m *Monitor) collect(out chan<- prometheus.Metric) {
-	m.Syncer.CollectMetrics(out)
-	stats := m.Syncer.Stats()
-	out <- gauge(leader, oneIf(m.Leading.Load()))
-	out <- gauge(queueDepth, stats.Queued)
-	out <- gauge(backlog, stats.Backlog)
-	out <- gauge(quotaRemaining, stats.Usage.Left)
-	out <- counter(missedEvents, int(m.MissedEvents.Load()))
-	out <- counter(requestsSent, stats.Usage.Reads, "read")
-	out <- counter(requestsSent, stats.Usage.Writes, "write")
-	out <- counter(requestsSent, stats.Usage.Polls, "poll")
-	out <- gauge(servicesServed, stats.Ready, "ready")
-	out <- gauge(servicesServed, stats.Degraded, "degraded")
-	out <- gauge(servicesServed, stats.NotReady, "not_ready")
-	out <- gauge(servicesServed, stats.Paused, "paused")
+// healthy fails if a reconcile runs far beyond its timeout. Only a restart helps then.
+func (s *Syncer) healthy() (err error) {
+	s.states.forEach(func(key string, state *serviceState) {
+		if !state.runningSince.IsZero() && time.Since(state.runningSince) > 2*wait.ReconcileTimeout {
+			err = errors.New("the reconcile of " + key + " is stuck")
+		}
+	})
+	return err
 }

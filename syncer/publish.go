@@ -33,8 +33,17 @@ func (s serviceStatus) isReady() bool {
 	return s.Serving || s.Stalled && !s.Unreached && report.IsReady(s.subject.Service)
 }
 
-func (s serviceStatus) isPaused() bool {
-	return lo.EveryBy(s.balancers, func(b balancerMetrics) bool { return b.paused })
+// state is the label of lbsync_services.
+func (s serviceStatus) state() string {
+	switch {
+	case lo.EveryBy(s.balancers, func(b balancerMetrics) bool { return b.paused }):
+		return "paused"
+	case !s.isReady():
+		return "not_ready"
+	case s.Degraded():
+		return "degraded"
+	}
+	return "ready"
 }
 
 // statusOf reports false if the Service is gone.
@@ -46,7 +55,7 @@ func (s *Syncer) statusOf(serviceKey string) (joined serviceStatus, found bool) 
 	joined.subject = report.Subject{Key: serviceKey, Service: set.Service}
 	s.states.mu.Lock()
 	defer s.states.mu.Unlock()
-	parts := map[string]status.LocationStatus{}
+	parts := map[string]status.Service{}
 	joined.servingIn = map[string]bool{}
 	for _, site := range set.Sites {
 		state := lo.FromPtr(s.states.byKey[site.Key])

@@ -40,10 +40,10 @@ func (s *Syncer) reconcile(ctx context.Context, key string, priority queue.Prior
 		s.warnAboutIgnoredAnnotations(key)
 		defer s.enqueueUnrecorded(key)
 	}
-	r, err := s.evaluate(ctx, key, false)
+	r, err := s.evaluate(ctx, key, s.remembered(key, false))
 	switch {
 	case err != nil:
-		unread := s.caches.Decide(r.project.Snapshot(), key, time.Now(), s.remembered(key, false))
+		unread := s.Caches.Decide(r.project.Snapshot(), key, time.Now(), s.remembered(key, false))
 		if s.states.noteUnreached(unread) {
 			// The key's backoff must not keep the Service down.
 			s.queue.AddAfter(key, queue.Change, wait.QuickBackoff.Max)
@@ -80,7 +80,7 @@ func (s *Syncer) write(ctx context.Context, r result) (result, error) {
 			return r, saveErr
 		}
 		// Keep a live balancer in step, with the steps that need no record.
-		safe, err := s.evaluate(ctx, r.Key(), true)
+		safe, err := s.evaluate(ctx, r.Key(), s.remembered(r.Key(), true))
 		if err != nil || safe.Live == nil {
 			return r, saveErr
 		}
@@ -93,42 +93,52 @@ func (s *Syncer) write(ctx context.Context, r result) (result, error) {
 	return r, cmp.Or(saveErr, errors.Join(statusErr, executeErr, finalizeErr))
 }
 
-// evaluate runs the stages on what is known, if the key is the one under which its group is
-// reconciled. If they needed something newer, it reads that and runs them again.
-func (s *Syncer) evaluate(ctx context.Context, key string, unrecorded bool) (result, error) {
+// maxRounds limits how often the stages run for one result. Each read can show that one more is needed.
+const maxRounds = 12
+
+// evaluate runs the stages on what is known. If they needed something newer, it reads that and runs them again.
+// input adds what the caller remembers, and reports whether the stages are to run.
+func (s *Syncer) evaluate(ctx context.Context, key string, input func(*StageInput) bool) (result, error) {
 	r, now := result{project: s.hetzner.Project()}, time.Now()
 	for range maxRounds {
 		known := r.project.Snapshot()
-		r.StageResult = s.caches.Decide(known, key, now, s.remembered(key, unrecorded))
+		r.StageResult = s.Caches.Decide(known, key, now, input)
 		if len(r.Group.Members) == 0 && !known.Balancers.At.IsZero() {
 			return r, nil
 		}
-		changed, err := s.fetchNeeds(ctx, r, &known)
-		if err != nil || !changed && len(r.Needs.Secrets) == 0 {
+		err := s.fetchNeeds(ctx, r, &known)
+		if err != nil || !r.project.Snapshot().DiffersFrom(&known, r.Needs.Needs) && len(r.Needs.Secrets) == 0 {
 			return r, err
 		}
-		for _, renewed := range s.caches.readSecrets(ctx, r.Needs.Secrets, now) {
+		for _, renewed := range s.Caches.readSecrets(ctx, r.Needs.Secrets, now) {
 			s.enqueueService(renewed, triggerSecret)
 		}
 	}
-	return r, ErrTooManyRounds
+	return r, errors.New("the balancer or its listings changed at every read, so this reconcile made no plan")
+}
+
+// Preview decides about a key as a reconcile would, and writes nothing. It is for a Syncer that does not run.
+// edit adds to the input of the stages.
+func (s *Syncer) Preview(ctx context.Context, key string, edit func(*StageInput)) (*StageResult, error) {
+	r, err := s.evaluate(ctx, key, func(in *StageInput) bool { edit(in); return true })
+	return r.StageResult, err
 }
 
 // fetchNeeds reads what a result needs from Hetzner, when it is the turn of its namespace.
-func (s *Syncer) fetchNeeds(ctx context.Context, r result, known *hetzner.Snapshot) (changed bool, err error) {
+func (s *Syncer) fetchNeeds(ctx context.Context, r result, known *hetzner.Snapshot) error {
 	defer s.reportOutage(r.project)
 	if r.PutsBack() {
 		ctx = hetzner.First(ctx)
-	} else if request, limited := ForLookup(r.StageResult, known, s.config.Tenants); limited {
+	} else if request, limited := ForLookup(r.StageResult, known, s.config.Tenants); limited && s.running.Load() {
 		if !s.gate.Admit(request) {
-			return false, wait.ErrWaitsForTurn
+			return wait.ErrWaitsForTurn
 		}
 		defer s.gate.Sent(request, nil)
 	}
-	return r.project.Fetch(ctx, r.Needs.Needs, known)
+	return r.project.Fetch(ctx, r.Needs.Needs)
 }
 
-// remembered gives the stages what the runtime knows.
+// remembered gives the stages what the runtime knows. They run only for the key under which the group is reconciled.
 func (s *Syncer) remembered(key string, unrecorded bool) func(*StageInput) bool {
 	return func(in *StageInput) bool {
 		s.states.load(in)
@@ -158,5 +168,5 @@ func (s *Syncer) requeueAt(key string, at time.Time) {
 
 // subject returns what a log line or an Event about a member refers to.
 func (r result) subject(m ownership.Member) report.Subject {
-	return report.Subject{Key: m.Key, Service: m.Service, Balancer: r.Live.Balancer.ID, Location: r.LocationOf(m)}
+	return report.Subject{Key: m.Key, Service: m.Service, Balancer: r.Live.Balancer.ID, Location: m.Where()}
 }

@@ -20,16 +20,16 @@ func (s *Syncer) save(ctx context.Context, r result) (err error) {
 	awaitsCreation := func(m ownership.Member) bool { return m.IsActive() && m.Record.AwaitsCreation() }
 	if r.Live.Exists() && slices.ContainsFunc(r.Group.Members, awaitsCreation) {
 		// Once a record names the new balancer, it is kept even if its Service has vanished. So check that first.
-		if err := s.caches.Verify(ctx, r.Group); err != nil {
+		if err := s.Caches.Verify(ctx, r.Group); err != nil {
 			return err
 		}
 	}
-	before := s.caches.Records.All()[r.Key()]
+	before := s.Caches.Records.All()[r.Key()]
 	if err := s.putClaim(ctx, r); err != nil {
 		return err
 	}
-	after := s.caches.Records.All()[r.Key()]
-	if len(r.Live.Locations) > 0 && (after.Balancer.ID != before.Balancer.ID || after.Retired != before.Retired) {
+	after := s.Caches.Records.All()[r.Key()]
+	if r.Group.Writer().HasSeveral() && (after.Balancer.ID != before.Balancer.ID || after.Retired != before.Retired) {
 		s.enqueueService(r.Group.Writer().Key, triggerService) // their roles depend on these fields
 	}
 	for i, m := range r.Group.Members {
@@ -43,7 +43,7 @@ func (s *Syncer) save(ctx context.Context, r result) (err error) {
 		}
 		finalizer := ownership.Finalizer(m.Service)
 		if !slices.Contains(m.Service.Finalizers, finalizer) && err == nil {
-			_, err = s.caches.Services.SetFinalizers(ctx, m.Service,
+			_, err = s.Caches.Services.SetFinalizers(ctx, m.Service,
 				append(slices.Clone(m.Service.Finalizers), finalizer))
 		}
 	}
@@ -57,7 +57,7 @@ func (s *Syncer) putClaim(ctx context.Context, r result) error {
 	writer, namespace := r.Group.Writer(), r.Group.Owner()
 	isNew := writer.IsActive() && writer.Record.Since.IsZero() && r.Group.Refusal == nil
 	if !isNew || !s.config.Tenants.IsTenant(namespace) {
-		return s.caches.PutRecords(ctx, r.Work.Records)
+		return s.Caches.PutRecords(ctx, r.Work.Records)
 	}
 	unlock, err := s.states.lock(ctx, namespace)
 	if err != nil {
@@ -65,19 +65,19 @@ func (s *Syncer) putClaim(ctx context.Context, r result) error {
 	}
 	defer unlock()
 	// A record may have been stored although its write seemed to fail.
-	if err := s.caches.Records.Load(ctx); err != nil {
+	if err := s.Caches.Records.Load(ctx); err != nil {
 		return fmt.Errorf("%w: %w", wait.ErrRecords, err)
 	}
 	if err := s.verifyClaim(r); err != nil {
 		return err
 	}
-	return s.caches.PutRecords(ctx, r.Work.Records)
+	return s.Caches.PutRecords(ctx, r.Work.Records)
 }
 
 // verifyClaim fails if a tenant may no longer have the balancer that it was to get.
 func (s *Syncer) verifyClaim(r result) (err error) {
 	if s.config.Tenants.IsTenant(r.Group.Owner()) {
-		s.caches.WithResolver(r.project.Snapshot(), func(resolver ownership.Resolver) {
+		s.Caches.WithResolver(r.project.Snapshot(), func(resolver ownership.Resolver) {
 			if resolver.Resolve(r.Key()).Refusal != nil {
 				err = wait.ErrCacheLags
 			}
@@ -122,16 +122,16 @@ func (s *Syncer) leave(ctx context.Context, m ownership.Member, finalRecord *rec
 	defer unlock()
 	// In a restored copy the balancers stay with their labels, so only the records count.
 	isOther := func(site ownership.Site) bool {
-		_, recorded := s.caches.Records.All()[site.Key]
+		_, recorded := s.Caches.Records.All()[site.Key]
 		return site.Key != m.BalancerKey() && (recorded || !isCopy)
 	}
 	if m.Service != nil && !m.Retired && !slices.ContainsFunc(s.balancersOf(m.Key).All(), isOther) {
 		s.publisher.Forget(m.Key)
 		// We clear the addresses only of a Service that lost access to a shared balancer.
 		// In all other cases Kubernetes or the next controller does.
-		if err := ReleaseService(ctx, s.caches.Services, m.Service, m.Record.Class, m.ShutOut); err != nil {
+		if err := ReleaseService(ctx, s.Caches.Services, m.Service, m.Record.Class, m.ShutOut); err != nil {
 			return err
 		}
 	}
-	return s.caches.PutRecords(ctx, map[string]*record.Record{m.BalancerKey(): finalRecord})
+	return s.Caches.PutRecords(ctx, map[string]*record.Record{m.BalancerKey(): finalRecord})
 }

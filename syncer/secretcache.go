@@ -2,7 +2,6 @@ package syncer
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/samber/lo"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -35,20 +36,11 @@ func (c *secretCache) all() map[types.NamespacedName]kube.Secret {
 	return c.byName
 }
 
-func (c *secretCache) edit(change func(map[types.NamespacedName]kube.Secret)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	next := make(map[types.NamespacedName]kube.Secret, len(c.byName)+1)
-	maps.Copy(next, c.byName)
-	change(next)
-	c.byName = next
-}
-
 // prune drops the Secrets that no Service asks for any more, so that their private keys leave memory.
 func (c *secretCache) prune(readBefore time.Time) {
-	c.edit(func(all map[types.NamespacedName]kube.Secret) {
-		maps.DeleteFunc(all, func(_ types.NamespacedName, secret kube.Secret) bool { return secret.ReadAt.Before(readBefore) })
-	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.byName = lo.OmitBy(c.byName, func(_ types.NamespacedName, secret kube.Secret) bool { return secret.ReadAt.Before(readBefore) })
 }
 
 // refresh reads a Secret unless it was read since notBefore. It tells one caller that the certificate is new.
@@ -57,7 +49,10 @@ func (c *secretCache) refresh(ctx context.Context, name types.NamespacedName, no
 		if last := c.all()[name]; last.ReadAt.Before(notBefore) {
 			secret := c.read(ctx, name)
 			renewed = last.State != kube.Unread && secret.State == kube.Valid && secret.Pair.Digest != last.Pair.Digest
-			c.edit(func(all map[types.NamespacedName]kube.Secret) { all[name] = secret })
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.byName = lo.Assign(c.byName) // a copy
+			c.byName[name] = secret
 		}
 		return nil, nil
 	})

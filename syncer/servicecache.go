@@ -88,7 +88,7 @@ func (c *Caches) updateIndex() {
 	keys := c.index.swapChanged(sets.New[string]())
 	records := c.Records.All()
 	if keys == nil {
-		c.index.index, keys = ownership.NewServiceIndex(nil, nil), sets.KeySet(records)
+		c.index.index, keys = ownership.NewServiceIndex(), sets.KeySet(records)
 		for _, service := range c.Cluster.Services() {
 			keys.Insert(ownership.Key(service))
 		}

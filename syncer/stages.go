@@ -12,6 +12,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/diff"
@@ -26,8 +28,6 @@ import (
 // StageInput is all that the stages read.
 type StageInput struct {
 	observe.Input
-	// Ended are the steps that have ended since Memory was returned.
-	Ended []observe.StepResult
 	Holds diff.Holds
 	// Firewall is what is known of LBSYNC_FIREWALL.
 	Firewall firewall.View
@@ -41,91 +41,62 @@ type StageInput struct {
 type StageResult struct {
 	// Group is which Services share which balancer.
 	Group ownership.Group
-	// Live is what exists: the balancer and its phase, the Nodes and the pods. It is nil if no stage has run.
-	Live *observe.State
-	// Spec is what the Services ask for, as far as the policy allows it.
-	Spec *settings.Spec
-	// Wanted is what the balancer should look like.
-	Wanted *desired.Wanted
-	// Firewall is what the balancer needs of LBSYNC_FIREWALL, and what of that it lacks.
-	Firewall firewall.State
-	// Holds are those of the Input.
-	Holds diff.Holds
-	// Plan lists all steps from Live to Wanted.
-	Plan diff.Plan
-	// Work lists the writes that happen now.
-	Work diff.Work
+	// Input has the results of all stages before the last. Its Live is nil if no stage has run.
+	status.Input
 	// Statuses are in the order of the group's members.
 	Statuses []status.Service
-
 	// Needs is what has to be read, unless it is known already, before the result holds.
 	Needs observe.Needs
-	// Memory is for the next reconcile. It has the waits of all stages, and the first Ended results of Input.Ended.
+	// Memory is for the next reconcile. It has the waits of all stages, and the results in Live.Ended.
 	Memory observe.Memory
-	Ended  int
 }
 
 // RunStages gives each stage the results of the earlier ones, which it does not modify.
 func RunStages(in StageInput) *StageResult {
-	in.Memory = in.Memory.WithRecorded(observe.SharedRecord(in.Group))
-	in.Memory = in.Memory.After(in.Ended, wait.TimingsFor(in.Resolver.Config.ResyncInterval))
-
-	live := observe.Build(in.Input)
-	allowed := settings.ApplyPolicy(settings.Build(live), live, live.Config.Tenants)
-	wanted := desired.Build(allowed, live, in.Explain)
-	ports := firewall.Observe(in.Firewall, allowed, live, wanted, !in.LeaderSince.IsZero())
-	plan := diff.Build(live.Balancer, ports.Allowed(wanted), diff.History{
+	r, live := &StageResult{Group: in.Group}, observe.Build(in.Input)
+	r.Live, r.Holds, r.LeaderSince, r.Explain = live, in.Holds, in.LeaderSince, in.Explain
+	r.Spec = settings.Build(live)
+	settings.ApplyPolicy(r.Spec, live)
+	r.Wanted = desired.Build(r.Spec, live, in.Explain)
+	r.Records = desired.BuildRecords(r.Spec, live, r.Wanted)
+	r.Firewall = firewall.Observe(in.Firewall, r.Spec, live, r.Wanted, !in.LeaderSince.IsZero())
+	r.Plan = diff.Build(live.Balancer, r.Firewall.Allowed(r.Wanted), diff.History{
 		Record: live.Record, TakenOut: live.Memory.TakenOut, Late: diff.LateTargets(live),
 		RolledBack: live.Memory.Attempts.RolledBack(live.Now),
-		Skip:       func(step diff.Step) bool { _, held := in.Holds.WaitOf(step, live); return held || ports.Holds(step) },
+		Skip:       func(step diff.Step) bool { return in.Holds.WaitOf(step, live).Reason != nil || r.Firewall.Holds(step) },
 	})
-	ports.Need.MayRollBack = diff.HasPart(live.Record.Undo) && (plan.HasUnconfirmed() || len(plan.All()) > 0)
-	work := diff.Schedule(diff.ScheduleInput{
-		Spec: allowed, Live: live, Wanted: wanted, Records: desired.BuildRecords(allowed, live, wanted), Plan: plan,
-		Holds: in.Holds, LeaderSince: in.LeaderSince,
-	})
-	if ports.KeepsFinalizers {
-		work.Finalize = nil
+	r.Firewall.Need.MayRollBack = live.Record.Undo.IsSet() && (r.Plan.HasUnconfirmed() || len(r.Plan.All()) > 0)
+	r.Work = diff.Schedule(r.Input.Input)
+	if r.Firewall.KeepsFinalizers {
+		r.Work.Finalize = nil
 	}
-	statuses := status.Build(status.Input{
-		Spec: allowed, Live: live, Wanted: wanted, Plan: plan, Firewall: ports,
-		HealthOverdue: work.HealthOverdue, QuotaLow: in.Holds.QuotaLow, StoresRecords: work.Records != nil || in.Explain,
-	})
+	r.Statuses = status.Build(r.Input)
 
-	r := &StageResult{Group: in.Group, Live: live, Spec: allowed, Wanted: wanted, Plan: plan, Work: work, Statuses: statuses, Ended: len(in.Ended)}
-	needs, waits := live.Catalog.Result()
-	r.Holds = in.Holds
-	r.Firewall, waits = ports, slices.Concat(waits, ports.Waits)
-	for _, s := range statuses {
-		waits = slices.Concat(waits, s.Waits)
-	}
-	needs.Balancer = wait.Latest(needs.Balancer, work.ReadAfter)
-	r.Needs, r.Memory = needs, r.nextMemory(slices.Concat(waits, work.Waits, wanted.Waits), in.Holds.Unrecorded)
+	r.Needs = live.Catalog.Needs
+	r.Needs.Balancer = wait.Latest(r.Needs.Balancer, r.Work.ReadAfter)
+	r.Memory = r.nextMemory()
 	return r
 }
 
 // Key returns the queue key under which the group is reconciled.
 func (r *StageResult) Key() string { return r.Group.Writer().BalancerKey() }
 
-// LocationOf returns the location to name in what is said about a member. It is empty for a Service with one balancer.
-func (r *StageResult) LocationOf(m ownership.Member) string {
-	site, _ := r.Live.Locations[m.Key].Site(m.BalancerKey())
-	return cmp.Or(m.Location, site.Location)
-}
-
 // nextMemory returns what later reconciles need of a result.
-func (r *StageResult) nextMemory(waits wait.List, unrecorded bool) observe.Memory {
+func (r *StageResult) nextMemory() observe.Memory {
 	live, m := r.Live, r.Live.Memory
-	m.Waits, m.PodStops = waits, live.PodStops
+	m.Waits, m.PodStops = slices.Concat(live.Catalog.Waits, r.Firewall.Waits, r.Work.Waits, r.Wanted.Waits), live.PodStops
+	for _, s := range r.Statuses {
+		m.Waits = append(m.Waits, s.Waits...)
+	}
 	if r.Spec.Paused { // it is as the user wants it, so nothing is overdue
-		m.Waits = slices.DeleteFunc(waits, func(w wait.Wait) bool { return w.Reason.Deadline > 0 })
+		m.Waits = slices.DeleteFunc(m.Waits, func(w wait.Wait) bool { return w.Reason.Deadline > 0 })
 	}
 	switch {
 	case !live.Phase.AcceptsChanges(): // as for the records: a running step may yet add a target that is no longer wanted
-	case unrecorded:
+	case r.Holds.Unrecorded:
 		m.Unrecorded = r.Wanted.Owned.Targets
 	default:
-		m.Unrecorded = sets.New(m.Unrecorded...).Intersection(sets.New(r.Wanted.Owned.Targets...)).UnsortedList()
+		m.Unrecorded = lo.Intersect(m.Unrecorded, r.Wanted.Owned.Targets)
 	}
 	if live.Phase == observe.Unknown || live.Phase == observe.Stale {
 		return m

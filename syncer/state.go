@@ -29,7 +29,7 @@ type serviceState struct {
 	failure wait.Wait
 
 	// status is this balancer's share of the Service's status. It is nil until the balancer has been read.
-	status *status.LocationStatus
+	status *status.Service
 	// shown is what the metrics need besides.
 	shown balancerMetrics
 	// unreached is kept up to date even while Hetzner cannot be read.
@@ -52,8 +52,8 @@ type balancerState struct {
 	ended []observe.StepResult
 	// backlog is the number of steps that are due.
 	backlog int
-	// firewall is what the balancer asks of LBSYNC_FIREWALL.
-	firewall firewall.Request
+	// need is what the balancer asks of LBSYNC_FIREWALL.
+	need firewall.Need
 }
 
 // stateStore holds the state of every key.
@@ -102,14 +102,16 @@ func (s *stateStore) forEachBalancer(visit func(*balancerState)) {
 	})
 }
 
+// backlog counts the changes that are known to be due.
+func (s *stateStore) backlog() (steps int) {
+	s.forEachBalancer(func(b *balancerState) { steps += b.backlog })
+	return steps
+}
+
 func (s *stateStore) remove(key string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.byKey, key)
-}
-
-func (s *serviceState) begin(now time.Time) {
-	s.runningSince, s.queuedAt = now, cmp.Or(s.queuedAt, now)
 }
 
 // end notes how a reconcile has ended.
@@ -165,8 +167,8 @@ func (s *stateStore) store(r *StageResult) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	b := s.balancerLocked(r.Group)
-	b.memory, b.ended, b.backlog = r.Memory, b.ended[min(r.Ended, len(b.ended)):], len(r.Plan.Steps)
-	b.firewall = r.Firewall.Request
+	b.memory, b.ended, b.backlog = r.Memory, b.ended[min(len(r.Live.Ended), len(b.ended)):], len(r.Plan.Steps)
+	b.need = r.Firewall.Need
 	if r.Spec.Paused {
 		b.backlog = 0
 	}
@@ -174,9 +176,7 @@ func (s *stateStore) store(r *StageResult) {
 		state, own := s.getLocked(m.BalancerKey()), r.Statuses[i]
 		state.shown, state.unreached = metricsOf(r, m), own.Unreached
 		if !knowsNothingNew(r, own.Problems) {
-			state.status = &status.LocationStatus{
-				LocationHealth: own.Health, Ingress: own.Ingress, Serving: own.Serving, Problems: own.Problems,
-			}
+			state.status = &own
 		}
 		if r.IsDone() {
 			state.events.forgetTrigger(r.Live.Now)

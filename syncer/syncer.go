@@ -28,9 +28,10 @@ import (
 
 // Syncer is the controller.
 type Syncer struct {
+	Caches  *Caches
+	Monitor *Monitor
 	config  *config.Config
 	timings wait.Timings
-	caches  *Caches
 	hetzner *hetzner.Connection
 	journal *report.Journal
 
@@ -39,10 +40,10 @@ type Syncer struct {
 	states    stateStore
 	publisher *report.Publisher
 	firewall  *firewallKeeper
+	spread    *SpreadWatcher
 	// certificateWrites lets one certificate be written at a time.
 	certificateWrites *semaphore.Weighted
 
-	reconciles        ReconcileMetrics
 	orphanedBalancers atomic.Int64
 
 	running atomic.Bool
@@ -56,24 +57,25 @@ const retriesPerSecond, retryBurst = 20, 100
 // New returns a syncer that ignores events until Run.
 func New(c *config.Config, cluster Cluster, clients *kube.Clients, connection *hetzner.Connection, journal *report.Journal) *Syncer {
 	s := &Syncer{
-		config: c, timings: wait.TimingsFor(c.ResyncInterval), caches: NewCaches(c, cluster, clients), hetzner: connection, journal: journal,
+		config: c, timings: wait.TimingsFor(c.ResyncInterval), Caches: NewCaches(c, cluster, clients), hetzner: connection, journal: journal,
 		certificateWrites: semaphore.NewWeighted(1),
-		reconciles:        NewReconcileMetrics(), states: stateStore{byKey: map[string]*serviceState{}},
+		spread:            &SpreadWatcher{Config: c, Cluster: cluster, Client: clients.Core, Journal: journal},
+		states:            stateStore{byKey: map[string]*serviceState{}},
 	}
-	s.publisher = report.NewPublisher(s.caches.Services, journal)
+	s.publisher = report.NewPublisher(s.Caches.Services, journal)
 	s.queue = queue.New[string](s.timings.ReconcileBackoff, rate.NewLimiter(retriesPerSecond, retryBurst))
 	s.gate = NewGate(connection.Usage, func(key string) { s.queue.Add(key, queue.Change) }, s.timings.BalancerLimitPause)
-	s.firewall = newFirewallKeeper(s)
+	s.firewall, s.Monitor = newFirewallKeeper(s), newMonitor(s.collect)
 	return s
 }
 
 // Run syncs until ctx ends, and returns once every worker has stopped. The
 // cluster's caches must be synced: an empty one would read as "no Nodes".
 func (s *Syncer) Run(ctx context.Context) {
-	if !RetryUntilSuccess(ctx, s.journal, "records", s.caches.Records.Load) {
+	if !RetryUntilSuccess(ctx, s.journal, "records", s.Caches.Records.Load) {
 		return
 	}
-	for key := range s.caches.Records.All() {
+	for key := range s.Caches.Records.All() {
 		// The previous leader may have sent a create a moment ago.
 		unknown := observe.Memory{CreateVisibleAt: time.Now().Add(hetzner.ReadLag)}
 		s.states.with(key, func(state *serviceState) { state.balancer = &balancerState{writer: key, memory: unknown} })
@@ -84,7 +86,7 @@ func (s *Syncer) Run(ctx context.Context) {
 	s.running.Store(true)
 	defer s.running.Store(false)
 	_ = s.fetch(ctx, hetzner.Needs{}) // one listing for all keys; fetch reports a failure, and every reconcile tries again
-	for _, key := range s.caches.Keys() {
+	for _, key := range s.Caches.Keys() {
 		s.enqueueFor(key, triggerStart)
 	}
 
@@ -97,10 +99,10 @@ func (s *Syncer) Run(ctx context.Context) {
 	}
 	workers.Go(func() { k8swait.Until(s.gate.Tick, wait.Tick, ctx.Done()) })
 	workers.Go(func() { s.firewall.run(ctx) })
+	workers.Go(func() { s.spread.Run(ctx) })
 	deadlines := &deadlineReporter{Syncer: s}
 	workers.Go(func() { k8swait.UntilWithContext(ctx, deadlines.check, wait.Tick) })
 	s.runAudits(ctx)
-	s.queue.Shutdown()
 	workers.Wait()
 }
 
@@ -138,20 +140,22 @@ func (s *Syncer) enqueueFor(key string, cause trigger) {
 
 // processNextItem reconciles one key. It returns false when the daemon stops.
 func (s *Syncer) processNextItem(ctx context.Context) bool {
-	key, priority, ok := s.queue.Get(ctx)
+	work, ok := s.queue.Get(ctx)
 	if !ok {
 		return false
 	}
 	reconcileCtx, cancel := context.WithTimeout(ctx, wait.ReconcileTimeout)
 	defer cancel()
 
-	began := time.Now()
-	s.states.with(key, func(state *serviceState) { state.begin(began) })
-	err := s.reconcile(reconcileCtx, key, priority)
+	key, began := work.Key, time.Now()
+	s.states.with(key, func(state *serviceState) { state.runningSince, state.queuedAt = began, cmp.Or(state.queuedAt, began) })
+	err := s.reconcile(reconcileCtx, key, work.Priority)
 	s.states.end(key, err)
 	s.firewall.enqueue()
-	s.reconciles.Observe(s.queue.Waited(key), time.Since(began), err)
+	s.Monitor.queueLatency.Observe(work.Waited.Seconds())
+	s.Monitor.duration.Observe(time.Since(began).Seconds())
 	if err != nil {
+		s.Monitor.errors.Inc()
 		s.journal.Log(subjectOf(key)).Debug("pass failed", zap.Error(err))
 		s.queue.Failed(key)
 	} else {

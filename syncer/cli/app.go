@@ -8,9 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
-	"github.com/samber/lo"
 	"go.uber.org/zap"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
@@ -36,15 +34,13 @@ type Process struct {
 type App struct {
 	process Process
 	command Command
-	// variables are those of the environment that are not empty.
-	variables map[string]string
-	config    *config.Config
-	log       *zap.Logger
-	journal   *report.Journal
-	fence     kube.Fence
-	clients   *kube.Clients
-	hetzner   *hetzner.Connection
-	monitor   syncer.Monitor
+	config  *config.Config
+	log     *zap.Logger
+	journal *report.Journal
+	fence   kube.Fence
+	clients *kube.Clients
+	hetzner *hetzner.Connection
+	syncer  *syncer.Syncer
 }
 
 const namespaceVariable = "LBSYNC_NAMESPACE"
@@ -66,25 +62,20 @@ func New(command Command, process Process) (*App, error) {
 		return nil, fmt.Errorf("the environment has bad values:\n%w", err)
 	}
 	c.LeaderElect = c.LeaderElect && command.Name == kube.Name && !c.DryRun
-	variables := lo.Associate(environ, func(pair string) (string, string) {
-		name, text, _ := strings.Cut(pair, "=")
-		return name, strings.TrimSpace(text)
-	})
 	log := report.NewLogger(process.Log, c.LogLevel, c.LogFormat)
 	return &App{
-		process: process, command: command, variables: lo.OmitByValues(variables, []string{""}),
-		config: &c, log: log, journal: report.NewJournal(log),
+		process: process, command: command, config: &c, log: log, journal: report.NewJournal(log),
 	}, nil
 }
 
 // states reports whether the environment gives a variable a value.
-func (a *App) states(variable string) bool { return a.variables[variable] != "" }
+func (a *App) states(variable string) bool { return a.config.Stated[variable] != "" }
 
 // RouteKlog sends the lines of client-go, for the whole process, to this program's log.
 func (a *App) RouteKlog() { report.RouteKlog(a.log, a.journal.ClusterIsDown) }
 
-// Monitor can serve the daemon's routes once it has logged "starting".
-func (a *App) Monitor() *syncer.Monitor { return &a.monitor }
+// Syncer can serve the daemon's routes once it has logged "starting".
+func (a *App) Syncer() *syncer.Syncer { return a.syncer }
 
 // Run returns when the command is done, or ctx has ended. The daemon also logs its error.
 func (a *App) Run(ctx context.Context) error {

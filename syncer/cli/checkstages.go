@@ -37,7 +37,7 @@ func problemsIn(services []*manifestService, daemon *config.Config) map[string][
 	for _, service := range services {
 		found[service.key()] = unservedProblems(cluster.apply(service, nil), daemon)
 	}
-	parts := map[string]status.LocationStatus{}
+	parts := map[string]status.Service{}
 	for _, service := range cached.Served() {
 		serviceKey := ownership.Key(service)
 		for _, key := range cached.KeysOf(serviceKey) {
@@ -46,7 +46,7 @@ func problemsIn(services []*manifestService, daemon *config.Config) map[string][
 			}
 			r := decide(cached, key)
 			for i, member := range r.Group.Members {
-				parts[member.BalancerKey()] = status.LocationStatus{Problems: r.Statuses[i].Problems}
+				parts[member.BalancerKey()] = r.Statuses[i]
 			}
 		}
 		found[serviceKey] = status.Join(cached.Balancers(hetzner.Snapshot{}, serviceKey), parts).Problems

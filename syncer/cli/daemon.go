@@ -24,9 +24,9 @@ func (a *App) daemon(ctx context.Context) error {
 		return err
 	}
 	informers, address := a.newInformers(), a.config.HTTPAddress
-	a.monitor.Syncer = syncer.New(a.config, informers, a.clients, a.hetzner, a.journal)
+	a.syncer = syncer.New(a.config, informers, a.clients, a.hetzner, a.journal)
 	if address != "" {
-		bound, stop, err := a.monitor.Serve(address)
+		bound, stop, err := a.syncer.Serve(address)
 		if err != nil {
 			return err
 		}
@@ -52,20 +52,19 @@ func (a *App) daemon(ctx context.Context) error {
 			a.log.Warn("waiting for the caches")
 		}
 	})
-	synced := syncer.RetryUntilSuccess(ctx, a.journal, "identity", a.identify) && informers.Start(ctx, a.monitor.Syncer)
+	synced := syncer.RetryUntilSuccess(ctx, a.journal, "identity", a.identify) && informers.Start(ctx, a.syncer)
 	overdue.Stop()
 	if !synced {
 		return nil // stopped before it could begin
 	}
-	a.monitor.Synced.Store(true)
+	a.syncer.Monitor.Synced.Store(true)
 	background.Go(func() { informers.RunRelist(ctx, a.config.ResyncInterval, a.relisted) })
-	work := func(ctx context.Context, identity string) { a.lead(ctx, informers, identity) }
 	if !a.config.LeaderElect {
-		work(ctx, "")
+		a.lead(ctx, "")
 		return nil
 	}
 	a.log.Info("standing by")
-	return kube.Lead(ctx, a.clients.Leases, a.config.Namespace, &a.fence, work)
+	return kube.Lead(ctx, a.clients.Leases, a.config.Namespace, &a.fence, a.lead)
 }
 
 func (a *App) identify(ctx context.Context) (err error) {
@@ -76,8 +75,7 @@ func (a *App) identify(ctx context.Context) (err error) {
 }
 
 // lead does the work, and returns once all of it has stopped.
-func (a *App) lead(ctx context.Context, informers *informer.Cache, identity string) {
-	a.monitor.Leading.Store(true)
+func (a *App) lead(ctx context.Context, identity string) {
 	var working sync.WaitGroup
 	if !a.config.DryRun {
 		defer a.journal.WriteEvents(a.clients.Core)()
@@ -90,16 +88,14 @@ func (a *App) lead(ctx context.Context, informers *informer.Cache, identity stri
 	}
 	a.log.Info("leading", zap.String("cluster", a.config.ClusterID), zap.String("identity", identity))
 	defer a.hetzner.Close()
-	working.Go(func() { a.monitor.Syncer.Run(ctx) })
-	spread := &syncer.SpreadWatcher{Config: a.config, Cluster: informers, Client: a.clients.Core, Journal: a.journal}
-	working.Go(func() { spread.Run(ctx) })
+	a.syncer.Run(ctx)
 	working.Wait()
 }
 
 func (a *App) relisted(missed []informer.Missed, err error) {
 	a.journal.ClusterAnswered("relist", err)
 	for _, m := range missed {
-		a.monitor.MissedEvents.Add(int64(len(m.Keys)))
+		a.syncer.Monitor.MissedEvents.Add(float64(len(m.Keys)))
 		a.log.Warn("missed events", zap.String("kind", m.Kind), zap.Int("count", len(m.Keys)),
 			zap.String("objects", problem.List(m.Keys)))
 	}

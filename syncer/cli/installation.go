@@ -35,7 +35,7 @@ func (a *App) storeSettings(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, wait.APIRequestTimeout)
 	defer cancel()
 	host, _ := os.Hostname() // as in the Lease
-	text, _ := json.Marshal(storedSettings{host, lo.PickByKeys(a.variables, config.SharedVariables())})
+	text, _ := json.Marshal(storedSettings{host, lo.PickByKeys(a.config.Stated, config.SharedVariables())})
 	configMaps := a.clients.Core.ConfigMaps(a.config.Namespace)
 	live, err := configMaps.Get(ctx, kube.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && live.Annotations[settingsAnnotation] != string(text) {
@@ -124,13 +124,13 @@ func (a *App) useDaemonSettings(ctx context.Context) (settingsOrigin, error) {
 	source := &settingsSource{Pod: configMap.Namespace + "/" + stored.Pod, Overrides: []override{}}
 	var ofDaemon []string
 	for _, name := range config.SharedVariables() { // no other name may come from the cluster
-		shell, text := a.variables[name], stored.Variables[name]
+		shell, text := a.config.Stated[name], stored.Variables[name]
 		ofDaemon = append(ofDaemon, name+"="+text)
 		if shell != "" && shell != text && name != namespaceVariable {
 			source.Overrides = append(source.Overrides, override{name, shell, text})
 		}
 	}
-	ofShell := lo.MapToSlice(a.variables, func(name, text string) string { return name + "=" + text })
+	ofShell := lo.MapToSlice(a.config.Stated, func(name, text string) string { return name + "=" + text })
 	merged, err := config.Load(append(ofDaemon, ofShell...), false)
 	if err != nil {
 		return settingsOrigin{}, fmt.Errorf("the daemon in Pod %s has settings that this release cannot read; "+

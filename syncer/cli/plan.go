@@ -18,7 +18,6 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
 // planResult is what the results of plan and plan -f have in common.
@@ -47,7 +46,7 @@ type preview struct {
 type planner struct {
 	preview
 	command Command
-	cached  *syncer.Caches
+	*syncer.Syncer
 	project *hetzner.Project
 }
 
@@ -76,17 +75,16 @@ func (a *App) plan(ctx context.Context) error {
 	}
 	defer a.hetzner.Close()
 	informers := a.newInformers()
-	// A syncer that does not run ignores the events.
-	if !informers.Start(ctx, syncer.New(a.config, informers, a.clients, a.hetzner, a.journal)) {
-		return ctx.Err()
-	}
 	cluster := newManifestCluster(informers)
 	p := planner{
-		command: a.command, cached: syncer.NewCaches(a.config, cluster, a.clients), project: a.hetzner.Project(),
+		command: a.command, Syncer: syncer.New(a.config, cluster, a.clients, a.hetzner, a.journal), project: a.hetzner.Project(),
 		preview: preview{
 			planResult: planResult{Cluster: a.config.ClusterID, settingsOrigin: origin}, Namespace: a.config.Namespace,
 			Services: []servicePreview{}, Orphans: []problem.Problem{}, Retained: []balancerPreview{},
 		},
+	}
+	if !informers.Start(ctx, p.Syncer) { // a Syncer that does not run queues nothing
+		return ctx.Err()
 	}
 	if err := p.read(ctx, a.config.Firewall); err != nil {
 		return err
@@ -114,41 +112,40 @@ func (a *App) plan(ctx context.Context) error {
 
 // read gets what every plan needs.
 func (p *planner) read(ctx context.Context, firewall string) error {
-	if err := p.cached.Records.Load(ctx); err != nil {
+	if err := p.Caches.Records.Load(ctx); err != nil {
 		return err
 	}
 	needs := hetzner.Needs{Certificates: hetzner.AnyTime}
 	if len(p.command.Files) > 0 {
 		needs = hetzner.Needs{Types: time.Now()} // the built-in estimate has no prices
 	}
-	if _, err := p.project.Fetch(ctx, needs, &hetzner.Snapshot{}); err != nil {
+	if err := p.project.Fetch(ctx, needs); err != nil {
 		return problem.WithRemedy(err)
 	}
-	p.Records, p.Firewall = len(p.cached.Records.All()), readFirewall(ctx, p.project, firewall)
+	p.Records, p.Firewall = len(p.Caches.Records.All()), readFirewall(ctx, p.project, firewall)
 	return nil
 }
 
 // addAll adds the Services of one namespace, or else all that the cluster has.
 func (p *planner) addAll(ctx context.Context) error {
-	keys, known := p.cached.Keys(), p.project.Snapshot()
+	keys, known := p.Caches.Keys(), p.project.Snapshot()
 	if p.command.Namespace != "" {
 		inNamespace := func(key string, _ int) bool { return strings.HasPrefix(key, p.command.Namespace+"/") }
 		return p.addBalancers(ctx, lo.Filter(keys, inNamespace))
 	}
-	p.Orphans = append(p.Orphans, p.cached.Orphans(known).Problems...)
+	p.Orphans = append(p.Orphans, p.Caches.Orphans(known).Problems...)
 	for _, b := range ownership.Retained(known.Balancers.Items, p.Cluster) {
-		origin := record.Origin(b.Labels[ownership.LabelOrigin])
-		p.Retained = append(p.Retained, previewBalancer(b, origin, known.Certificates.Items))
+		p.Retained = append(p.Retained, previewBalancer(b, ownership.OriginOf(b), known.Certificates.Items))
 	}
 	return p.addBalancers(ctx, keys)
 }
 
 func (p *planner) addService(ctx context.Context, key string, classes []string) error {
-	err := p.addBalancers(ctx, p.cached.KeysOf(key))
+	err := p.addBalancers(ctx, p.Caches.KeysOf(key))
 	switch {
 	case err != nil || len(p.Services) > 0:
 		return err
-	case p.cached.Service(key) == nil:
+	case p.Caches.Service(key) == nil:
 		return fmt.Errorf("there is no Service %q; see those that exist with: kubectl get services -A", key)
 	}
 	return fmt.Errorf("%s is not served: it must be of type LoadBalancer, and have a class from LBSYNC_CLASSES (%s); "+
@@ -190,13 +187,13 @@ func (p *planner) addBalancers(ctx context.Context, keys []string) error {
 // evaluate returns what the daemon would do now. For manifests, final is what it would do once all certificates are
 // ready. Without that, a port that opens a minute later would be missed, and so would its balancer's price.
 func (p *planner) evaluate(ctx context.Context, key string) (now, final *syncer.StageResult, err error) {
-	now, err = p.cached.Preview(ctx, p.project, key, p.Firewall.explain)
+	now, err = p.Preview(ctx, key, p.Firewall.explain)
 	if err != nil || now.Live == nil || p.impact == nil {
 		return now, now, err
 	}
 	var facts assumedFacts
 	final, err = facts.settle(func() (*syncer.StageResult, error) {
-		return p.cached.Preview(ctx, p.project, key, func(in *syncer.StageInput) {
+		return p.Preview(ctx, key, func(in *syncer.StageInput) {
 			p.Firewall.explain(in)
 			facts.into(in)
 		})

@@ -64,7 +64,7 @@ func (p priceChange) String() string {
 func planBalancer(now, final *syncer.StageResult, known hetzner.Snapshot) *balancerPlan {
 	before := now.Group.Balancer
 	b := &balancerPlan{
-		ID: now.Live.Balancer.ID, Name: now.Live.Balancer.Name, Location: now.LocationOf(now.Group.Writer()),
+		ID: now.Live.Balancer.ID, Name: now.Live.Balancer.Name, Location: now.Group.Writer().Where(),
 		Services: lo.Map(now.Group.Members, func(m ownership.Member, _ int) string { return m.Key }),
 		Paused:   now.Spec.Paused, Retires: retires(now),
 		Changes: changesOf(now), Later: laterChanges(now, final), after: balancerAfter(final),
@@ -96,13 +96,11 @@ func changesOf(r *syncer.StageResult) []changePreview {
 // retires reports whether a balancer still serves only until those in the listed locations have replaced it.
 func retires(r *syncer.StageResult) bool {
 	m := r.Group.Writer()
-	set := r.Live.Locations[m.Key]
-	site, isSite := set.Site(m.BalancerKey())
-	if !isSite || site.Wanted || !r.Live.Exists() || r.Wanted.Action != desired.Ensure {
+	if !m.Retires() || r.Wanted.Action != desired.Ensure {
 		return false
 	}
 	isRefusal := func(p problem.Problem) bool { return p.Reason == problem.LocationsRefused }
-	return set.Refusal == nil && !slices.ContainsFunc(r.Statuses[0].Problems, isRefusal)
+	return m.Locations.Refusal == nil && !slices.ContainsFunc(r.Statuses[0].Problems, isRefusal)
 }
 
 // balancerAfter returns nil if there would be none.

@@ -24,20 +24,20 @@ type impact struct {
 	NotPlanned []finding `json:"notPlanned,omitempty"`
 }
 
-// addManifests applies the manifests to cluster, which p.cached reads, and adds the balancers of their Services.
+// addManifests applies the manifests to cluster, which p.Caches reads, and adds the balancers of their Services.
 func (p *planner) addManifests(ctx context.Context, cluster *manifestCluster, set *manifests, c *config.Config) error {
 	p.impact = &impact{
 		planResult: &p.planResult, Risks: []risk{}, Balancers: []*balancerPlan{}, Problems: []finding{},
 		NotPlanned: set.notPlanned(),
 	}
-	applied, err := cluster.applyAll(ctx, set, p.cached.Services)
+	applied, err := cluster.applyAll(ctx, set, p.Caches.Services)
 	if err != nil {
 		return err
 	}
 	var keys []string
 	for _, service := range applied {
-		keys = append(keys, p.cached.KeysOf(service.key())...)
-		for _, unserved := range status.Unserved(c, p.cached.Service(service.key())) {
+		keys = append(keys, p.Caches.KeysOf(service.key())...)
+		for _, unserved := range status.Unserved(c, p.Caches.Service(service.key())) {
 			found := service.findingOf(unserved)
 			p.impact.Problems = append(p.impact.Problems, found)
 			p.impact.NotPlanned = append(p.impact.NotPlanned, found)

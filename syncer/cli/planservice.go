@@ -46,7 +46,7 @@ type nodeHealth struct {
 func (p *planner) previewService(b *balancerPlan, r *syncer.StageResult, index int) servicePreview {
 	member, status := r.Group.Members[index], r.Statuses[index]
 	s := servicePreview{
-		Service: member.Key, Location: r.LocationOf(member), Balancer: b.live, Changes: b.Changes, Paused: b.Paused,
+		Service: member.Key, Location: member.Where(), Balancer: b.live, Changes: b.Changes, Paused: b.Paused,
 		OnDelete: describeDeletion(status.OnDelete, member, p.daemon),
 		Problems: append([]problem.Problem{}, status.Problems...),
 		Health:   previewHealth(r, member), plan: b, serving: status.Serving, leaving: member.IsLeaving(),
@@ -85,9 +85,7 @@ func previewHealth(r *syncer.StageResult, m ownership.Member) (health []nodeHeal
 	return health
 }
 
-func (s servicePreview) hasProblem() bool {
-	return problem.HasWarning(s.Problems)
-}
+func (s servicePreview) hasProblem() bool { return problem.HasWarning(s.Problems) }
 
 func (s servicePreview) hasChanges() bool {
 	return len(s.Changes)+len(s.plan.Later) > 0 || s.plan.Retires

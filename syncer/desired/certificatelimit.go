@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
@@ -59,14 +58,9 @@ func findExcess(s *settings.Spec, live *observe.State) excess {
 	found, asked := excess{ports: sets.New[*settings.Port]()}, admitted.Clone()
 	for _, grows := range []bool{false, true} {
 		for _, service := range s.Active {
-			for i := range service.Ports {
-				port := &service.Ports[i]
-				if port.Protocol != corev1.ProtocolTCP || port.Settings.Protocol.Value != "https" {
-					continue
-				}
+			for _, port := range service.Ports {
 				sources := sourcesOf(service.Namespace(), &port.Settings)
-				current := live.OwnListener(service.Member, port.Port)
-				if grows != (len(sources) > len(current.HTTP.Certificates)) {
+				if port.Settings.Protocol.Value != "https" || grows != (len(sources) > len(port.Live.HTTP.Certificates)) {
 					continue
 				}
 				maps.Copy(asked, sources)
@@ -130,11 +124,12 @@ func keepsCertificates(port int, why, remedy string) problem.Problem {
 }
 
 // renewalsOnly keeps the certificates of a live listener, and follows the Secrets that they came from.
-func renewalsOnly(
-	service *settings.Service, secrets []string, current hetzner.Listener, live *observe.State,
-) certificateChoice {
-	secrets = lo.Filter(secrets, func(name string, _ int) bool { return isServed(name, current, live) })
-	return certificateChoice{uncertain: true}.withSecrets(service, secrets, current, live)
+func renewalsOnly(service *settings.Service, port *settings.Port, live *observe.State) certificateChoice {
+	served := *port
+	served.Settings.TLSSecrets.Value = lo.Filter(port.Settings.TLSSecrets.Value, func(name string, _ int) bool {
+		return isServed(name, port.Live, live)
+	})
+	return certificateChoice{uncertain: true}.withSecrets(service, &served, live)
 }
 
 // maxUnusedOrders is how many managed certificates a Service may have ordered and given up, before it has to wait for
@@ -145,11 +140,9 @@ const maxUnusedOrders = 3
 func refuseOrder(service *settings.Service, live *observe.State) []problem.Problem {
 	unused := 0
 	for _, c := range live.Catalog.Certificates() {
-		names := func(p settings.Port) bool { return slices.Equal(p.Settings.ManagedDomains.Value, c.Domains) }
-		if !live.HasOrdered(service.Member, c) || slices.ContainsFunc(service.Ports, names) {
-			continue
-		}
-		if !live.Balancer.HasCertificate(c.ID) && !isOnOtherBalancer(c, live) {
+		names := func(p *settings.Port) bool { return slices.Equal(p.Settings.ManagedDomains.Value, c.Domains) }
+		isInUse := slices.ContainsFunc(service.Ports, names) || live.Balancer.HasCertificate(c.ID)
+		if live.HasOrdered(service.Member, c) && !isInUse && !isOnOtherBalancer(c, live) {
 			unused++
 		}
 	}

@@ -35,38 +35,34 @@ type certificateChoice struct {
 	problems  []problem.Problem
 }
 
-func chooseCertificates(
-	service *settings.Service, s *config.Settings, current hetzner.Listener, live *observe.State,
-) certificateChoice {
-	managed, secrets := s.CertificateType.Value == config.Managed, s.TLSSecrets.Value
-	choice := certificateChoice{usable: true}
+func chooseCertificates(service *settings.Service, port *settings.Port, live *observe.State) (choice certificateChoice) {
+	s := &port.Settings
+	managed := s.CertificateType.Value == config.Managed
 	switch {
 	case s.TLSSecrets.KeepLive:
-		choice = certificateChoice{uncertain: true}
+		return certificateChoice{uncertain: true}
 	case s.CertificateType.KeepLive,
 		!managed && s.Certificates.KeepLive,
 		managed && (s.ManagedDomains.KeepLive || s.ManagedName.KeepLive || s.ManagedStaging.KeepLive):
-		choice = certificateChoice{uncertain: true}
-		if current.Protocol == "https" {
-			choice = choice.withSecrets(service, secrets, current, live)
+		choice.uncertain = true
+		if port.Live.Protocol != "https" {
+			return choice
 		}
 	case managed && len(s.ManagedDomains.Value) > 0:
-		choice = managedCertificate(service, s, current, live).withSecrets(service, secrets, current, live)
-	case len(secrets) > 0 && (managed || !s.Certificates.Stated()):
-		// Secrets replace the certificates that were inherited at a takeover.
-		choice = choice.withSecrets(service, secrets, current, live)
+		choice = managedCertificate(service, port, live)
+	case len(s.TLSSecrets.Value) > 0 && (managed || !s.Certificates.Stated()):
+		choice.usable = true // Secrets replace the certificates that were inherited at a takeover
 	case !managed && len(s.Certificates.Value) > 0:
 		choice = existingCertificates(service, s.Certificates.Value, live.Catalog)
-		choice = choice.withSecrets(service, secrets, current, live)
 	default:
-		choice = certificateChoice{uncertain: true, problems: []problem.Problem{{
+		choice.uncertain, choice.problems = true, []problem.Problem{{
 			Reason: problem.CertificateMissing, Message: "an https listener needs a certificate, and none is stated",
 			Remedy: fmt.Sprintf("set %s or %s, or set %s to managed and %s; to pass TLS through, use the protocol tcp",
 				config.TLSSecretsKey.Name(), config.HTTPCertificatesKey.Name(), config.CertificateTypeKey.Name(),
 				config.HTTPManagedCertificateDomainsKey.Name()),
-		}}}
+		}}
 	}
-	return choice
+	return choice.withSecrets(service, port, live)
 }
 
 func existingCertificates(service *settings.Service, references []string, catalog *observe.Catalog) certificateChoice {
@@ -121,36 +117,29 @@ func pendingNotice(c hetzner.Certificate) problem.Problem {
 	}
 }
 
-func managedCertificate(
-	service *settings.Service, s *config.Settings, current hetzner.Listener, live *observe.State,
-) certificateChoice {
-	found, ok := findManagedCertificate(service, s, current, live)
-	if !ok {
-		live.Catalog.RecheckCertificates()
-		if refusals := refuseOrder(service, live); refusals != nil {
-			return certificateChoice{managed: true, problems: refusals}
+func managedCertificate(service *settings.Service, port *settings.Port, live *observe.State) certificateChoice {
+	s, choice := &port.Settings, certificateChoice{managed: true}
+	if found, ok := findManagedCertificate(service, port, live); ok {
+		choice.usable = true
+		choice.use(found, live.Catalog)
+		if found.Failure != "" && live.HasOrdered(service.Member, found) {
+			choice.changes = []hetzner.Change{hetzner.RetryCertificate{Certificate: found}}
 		}
-		ourLabels := orderLabels(service, live)
-		if s.ManagedStaging.Value {
-			ourLabels[stagingLabel] = "true"
-		}
-		wanted := hetzner.Certificate{
-			Name:    freeCertificateName(service, s, live.Catalog),
-			Managed: true,
-			Domains: s.ManagedDomains.Value,
-			Labels:  ourLabels,
-		}
-		return certificateChoice{
-			managed:  true,
-			changes:  []hetzner.Change{hetzner.IssueCertificate{Certificate: wanted}},
-			problems: []problem.Problem{pendingNotice(wanted)},
-		}
+		return choice
 	}
-	choice := certificateChoice{managed: true, usable: true}
-	choice.use(found, live.Catalog)
-	if found.Failure != "" && live.HasOrdered(service.Member, found) {
-		choice.changes = append(choice.changes, hetzner.RetryCertificate{Certificate: found})
+	live.Catalog.RecheckCertificates()
+	if choice.problems = refuseOrder(service, live); choice.problems != nil {
+		return choice
 	}
+	wanted := hetzner.Certificate{
+		Name: freeCertificateName(service, s, live.Catalog), Managed: true,
+		Domains: s.ManagedDomains.Value, Labels: orderLabels(service, live),
+	}
+	if s.ManagedStaging.Value {
+		wanted.Labels[stagingLabel] = "true"
+	}
+	choice.changes = []hetzner.Change{hetzner.IssueCertificate{Certificate: wanted}}
+	choice.problems = []problem.Problem{pendingNotice(wanted)}
 	return choice
 }
 
@@ -175,7 +164,7 @@ func (u *certificateUse) checkLive(
 		} else if live.OwnerOf(c).InOtherCluster {
 			ours = map[string]string{ownership.LabelCluster: live.Config.ClusterID}
 		}
-		if !live.FromOtherCluster && !maps.Equal(labels.Merge(c.Labels, ours), c.Labels) {
+		if !live.Group.FromOtherCluster && !maps.Equal(labels.Merge(c.Labels, ours), c.Labels) {
 			u.changes = append(u.changes, hetzner.LabelCertificate{Certificate: c, Add: ours})
 		}
 		lifetime := c.NotValidAfter.Sub(c.NotValidBefore)
@@ -188,13 +177,14 @@ func (u *certificateUse) checkLive(
 
 // findManagedCertificate prefers the certificate that the listener already uses.
 func findManagedCertificate(
-	service *settings.Service, s *config.Settings, current hetzner.Listener, live *observe.State,
+	service *settings.Service, port *settings.Port, live *observe.State,
 ) (found hetzner.Certificate, ok bool) {
+	s := &port.Settings
 	for _, c := range live.Catalog.Certificates() {
 		fits := c.Managed && slices.Equal(c.Domains, s.ManagedDomains.Value) &&
 			(c.Labels[stagingLabel] == "true") == s.ManagedStaging.Value
 		isOurs := live.HasOrdered(service.Member, c) || c.Name == s.ManagedName.Value
-		if fits && (slices.Contains(current.HTTP.Certificates, c.ID) || !ok && isOurs) {
+		if fits && (slices.Contains(port.Live.HTTP.Certificates, c.ID) || !ok && isOurs) {
 			found, ok = c, true
 		}
 	}
@@ -203,7 +193,7 @@ func findManagedCertificate(
 
 func freeCertificateName(service *settings.Service, s *config.Settings, catalog *observe.Catalog) string {
 	name := cmp.Or(s.ManagedName.Value, "ccm-managed-certificate-"+string(service.Service.UID))
-	if !slices.ContainsFunc(catalog.Certificates(), func(c hetzner.Certificate) bool { return c.Name == name }) {
+	if !catalog.HasCertificateNamed(name) {
 		return name
 	}
 	digest := sha256.Sum256(fmt.Append(nil, service.Key, s.ManagedDomains.Value, s.ManagedStaging.Value))

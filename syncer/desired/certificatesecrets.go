@@ -20,16 +20,16 @@ import (
 
 // withSecrets adds the certificates of TLS Secrets to those from other sources.
 func (choice certificateChoice) withSecrets(
-	service *settings.Service, names []string, current hetzner.Listener, live *observe.State,
+	service *settings.Service, port *settings.Port, live *observe.State,
 ) certificateChoice {
 	var ready []string
-	othersUsable := choice.usable
+	current, othersUsable := port.Live, choice.usable
 	if !othersUsable {
 		choice.ids, choice.heldBack = nil, choice.ids
 	}
-	for _, name := range names {
+	for _, name := range port.Settings.TLSSecrets.Value {
 		secret := live.Catalog.Secret(service.Namespace(), name)
-		if p, found := secretProblem(service, name, secret, live); found {
+		if p := secretProblem(service, name, secret, live); p.Reason != "" {
 			choice.usable, choice.problems = false, append(choice.problems, p)
 			continue
 		}
@@ -97,7 +97,7 @@ func newUpload(namespace, secret string, pair kube.KeyPair, live *observe.State)
 	digest := sha256.Sum256([]byte(live.Config.ClusterID + "/" + namespace + "/" + pair.Digest))
 	base := fmt.Sprintf("%s-tls-%x", namespace, digest[:8])
 	name := base
-	for n := 2; slices.ContainsFunc(live.Catalog.Certificates(), func(c hetzner.Certificate) bool { return c.Name == name }); n++ {
+	for n := 2; live.Catalog.HasCertificateNamed(name); n++ {
 		name = fmt.Sprintf("%s-%d", base, n)
 	}
 	return hetzner.UploadCertificate{Name: name, PEM: pair.Chain, Key: pair.Key, Labels: map[string]string{
@@ -106,10 +106,10 @@ func newUpload(namespace, secret string, pair kube.KeyPair, live *observe.State)
 	}}
 }
 
-// secretProblem says why a Secret cannot be used now.
+// secretProblem says why a Secret cannot be used now. Its Reason is empty if the Secret can.
 func secretProblem(
 	service *settings.Service, name string, secret kube.Secret, live *observe.State,
-) (p problem.Problem, found bool) {
+) (p problem.Problem) {
 	const replace = "put a valid certificate into tls.crt and its key into tls.key, in a Secret of type kubernetes.io/tls or Opaque; until then a listener keeps the certificate that it has"
 	p.Subject = "Secret " + name
 	subject := fmt.Sprintf("%s: Secret %s/%s", config.TLSSecretsKey.Name(), service.Namespace(), name)
@@ -142,10 +142,8 @@ func secretProblem(
 		p.Reason, p.Notice = problem.CertificatePending, true
 		p.Message = subject + " has a certificate that is valid only from " + formatTime(pair.NotBefore)
 		p.Remedy = "wait; the daemon puts it on the listener at that time"
-	default:
-		return problem.Problem{}, false
 	}
-	return p, true
+	return p
 }
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -2,10 +2,11 @@
 package desired
 
 import (
-	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/samber/lo"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -51,7 +52,7 @@ type Wanted struct {
 	// Out holds the machines that are, or are to be, out for a while. The value is true if that is for their pods.
 	Out map[hetzner.Target]bool
 	// Refused holds the machines that Hetzner does not accept as targets.
-	Refused map[hetzner.Target]bool
+	Refused hetzner.TargetSet
 	// ServingPorts are the ports that must keep a healthy target.
 	ServingPorts []ServingPort
 	// RecordedPorts are the ports that the Services of this cluster have had so far.
@@ -69,6 +70,11 @@ type Wanted struct {
 	HasCertificates sets.Set[string]
 
 	Findings
+}
+
+// ListenerOf returns the listener that a Service is to have on a port.
+func (w *Wanted) ListenerOf(serviceKey string, port int) (hetzner.Listener, bool) {
+	return lo.Find(w.Listeners[serviceKey], func(l hetzner.Listener) bool { return l.Port == port })
 }
 
 // Build returns the desired state. With explain, it gives a verdict on every Node.
@@ -156,11 +162,6 @@ func applies[T any](setting config.Setting[T], live *observe.State) bool {
 }
 
 // joinChanges drops repeats: several ports can ask for the same certificate.
-func joinChanges(lists ...[]hetzner.Change) (all []hetzner.Change) {
-	for _, change := range slices.Concat(lists...) {
-		if !slices.ContainsFunc(all, func(other hetzner.Change) bool { return reflect.DeepEqual(change, other) }) {
-			all = append(all, change)
-		}
-	}
-	return all
+func joinChanges(lists ...[]hetzner.Change) []hetzner.Change {
+	return lo.UniqBy(slices.Concat(lists...), func(change hetzner.Change) hetzner.Key { return hetzner.TraitsOf(change).Key })
 }

@@ -79,12 +79,10 @@ func useOf(node *kube.Node, service *settings.Service, live *observe.State) node
 	u := nodeUse{
 		policy: drainPolicy(service, node, live), checksWarn: live.ChecksWarn(service.Member),
 		local:    service.IsLocal() && !live.EndpointsWithoutNode.Has(service.Key),
-		justGone: justGone, isTarget: isTarget, cordoned: node.Cordoned, pods: live.Pods[service.Key][node.Name],
+		justGone: justGone, isTarget: isTarget, cordoned: node.Cordoned, pods: service.Pods[node.Name],
 	}
 	for _, port := range service.Ports {
-		if l := live.OwnListener(service.Member, port.Port); l.Port != 0 {
-			u.passes = u.passes || live.Balancer.TargetHealth[target][l.Port] == hetzner.Healthy
-		}
+		u.passes = u.passes || live.Balancer.TargetHealth[target][port.Live.Port] == hetzner.Healthy
 	}
 	if u.mayStopUnseen() && isTarget && u.policy != config.DrainOff {
 		live.Catalog.RereadHealth(wait.Latest(stops.Serving[node.Name], goneUntil.Add(-wait.SlowCheck)))
@@ -95,8 +93,8 @@ func useOf(node *kube.Node, service *settings.Service, live *observe.State) node
 // splitDrained takes the drained Nodes out of a Service's eligible ones. It
 // looks only at Nodes that are cordoned, or whose pods terminate or have just gone.
 func splitDrained(service *settings.Service, eligible []*kube.Node, live *observe.State) (staying []*kube.Node, drained []drainedNode) {
-	suspects := sets.New(live.Nodes.Cordoned()...)
-	for name, presence := range live.Pods[service.Key] {
+	suspects := sets.New(live.Nodes.Cordoned...)
+	for name, presence := range service.Pods {
 		if presence.Terminating {
 			suspects.Insert(live.Nodes.Named(name))
 		}
@@ -133,8 +131,8 @@ func (sel *selection) drainForAll(services []*settings.Service, live *observe.St
 			continue
 		}
 		for _, other := range services {
-			if i, selected := slices.BinarySearchFunc(sel.byService[other.Key], d.node, kube.CompareNodes); selected {
-				sel.byService[other.Key] = slices.Delete(slices.Clone(sel.byService[other.Key]), i, i+1)
+			if kube.HasNode(sel.byService[other.Key], d.node) {
+				sel.byService[other.Key] = lo.Without(sel.byService[other.Key], d.node)
 				sel.drained = append(sel.drained, drainedNode{d.node, other, d.cause})
 			}
 		}
@@ -151,7 +149,7 @@ func limitDrains(drained []drainedNode, staying int, live *observe.State) sets.S
 		if d.cause == problem.NodeCordoned {
 			cordoned.Insert(d.node)
 		}
-		if pods := live.Pods[d.service.Key][d.node.Name]; pods.Terminating || pods.Stopping {
+		if pods := d.service.Pods[d.node.Name]; pods.Terminating || pods.Stopping {
 			terminating.Insert(d.node)
 		}
 	}
@@ -166,7 +164,7 @@ func limitDrains(drained []drainedNode, staying int, live *observe.State) sets.S
 		return 2
 	}
 	ordered := slices.SortedFunc(maps.Keys(cordoned), func(a, b *kube.Node) int {
-		return cmp.Or(cmp.Compare(urgency(a), urgency(b)), kube.CompareNodes(a, b))
+		return cmp.Or(urgency(a)-urgency(b), kube.CompareNodes(a, b))
 	})
 	kept := sets.New(ordered[min((staying+len(all))/2, len(ordered)):]...)
 	if staying == 0 && len(kept) == 0 {
@@ -180,7 +178,7 @@ func (sel selection) mostOut(node *kube.Node, live *observe.State) int {
 	most := math.MaxInt
 	for _, d := range sel.drained {
 		if d.node == node && useOf(node, d.service, live).cause() == problem.NodeDraining {
-			most = min(most, mostOutForPods(live.Pods[d.service.Key]))
+			most = min(most, mostOutForPods(d.service.Pods))
 		}
 	}
 	return most

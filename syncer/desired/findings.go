@@ -77,18 +77,22 @@ func (f *Findings) Verdicts(serviceKey string) []Verdict {
 	return slices.SortedFunc(maps.Values(byNode), func(a, b Verdict) int { return cmp.Compare(a.Node, b.Node) })
 }
 
+// failPort notes a port that gets no listener, for a cause that is reported in another place.
+func (f *Findings) failPort(service *settings.Service, port corev1.ServicePort, reason problem.Reason) {
+	f.PortErrors = append(f.PortErrors, PortError{service.Key, port, reason})
+}
+
 // skipPort reports a port that gets no listener. The message of p says why.
-func (f *Findings) skipPort(serviceKey string, port corev1.ServicePort, p problem.Problem) {
+func (f *Findings) skipPort(service *settings.Service, port corev1.ServicePort, p problem.Problem) {
 	p.Subject = fmt.Sprintf("port %d/%s", port.Port, port.Protocol)
 	p.Message = p.Subject + " is not served: " + p.Message
-	f.PortErrors = append(f.PortErrors, PortError{serviceKey, port, p.Reason})
-	f.Problems.Add(serviceKey, p)
+	f.failPort(service, port, p.Reason)
+	f.Problems.Add(service.Key, p)
 }
 
 // skipListener is skipPort for the Service port behind a listen port.
 func (f *Findings) skipListener(service *settings.Service, listenPort int, reason problem.Reason, why, remedy string) {
-	port, _ := service.TCPPort(listenPort)
-	f.skipPort(service.Key, port.ServicePort, problem.Problem{Reason: reason, Message: why, Remedy: remedy})
+	f.skipPort(service, service.TCPPort(listenPort).ServicePort, problem.Problem{Reason: reason, Message: why, Remedy: remedy})
 }
 
 // cause is why a Node is not a target. what and remedy are empty where the reason determines them.
@@ -149,19 +153,19 @@ func (s *skippedNodes) findings(asIntended bool) Findings {
 	found := Findings{verdicts: s.verdicts}
 	slices.SortStableFunc(s.groups, func(a, b skippedGroup) int { return cmp.Compare(a.reason, b.reason) })
 	for _, g := range s.groups {
-		if g.reason == problem.InvalidAnnotation {
-			continue // the spec reports it
-		}
 		what, remedy := s.describe(g.cause, g.names)
+		nodes := problem.SampleOfNodes(g.names, g.count) + ": " + what
 		p := problem.Problem{Reason: g.reason, Subject: g.what, Remedy: remedy, Node: problem.Sample(g.names, g.count)}
 		selectorMatchesOthers := g.reason == problem.NodeNotSelected && len(s.groups) > 1
 		p.Notice = asIntended && (g.what == "" || g.reason == problem.NodeUninitialized) || selectorMatchesOthers
-		p.Message = fmt.Sprintf("left out %s: %s", problem.SampleOfNodes(g.names, g.count), what)
+		p.Message = "left out " + nodes
 		switch {
+		case g.reason == problem.InvalidAnnotation:
+			continue // the spec reports it
 		case p.Notice && g.reason == problem.NodeExcluded:
 			continue // kubeadm labels the control plane in this way, so only plan says it
 		case s.keepsLastTargets && (!p.Notice || g.reason != problem.NodeNotSelected):
-			p.Message = fmt.Sprintf("no Node is eligible, so the last targets stay; %s: %s", problem.SampleOfNodes(g.names, g.count), what)
+			p.Message = "no Node is eligible, so the last targets stay; " + nodes
 		case p.Notice && (g.reason == problem.NodeNotSelected || g.reason == problem.NodeWithoutPods):
 			// These Nodes change often. With their names, each change would rewrite the status.
 			p.Message, p.Node = "left out some Nodes: "+what, ""

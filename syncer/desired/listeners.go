@@ -145,8 +145,7 @@ const httpsPort = 443
 // hasHTTPSPort reports whether the balancer listens on port 443, or a Service asks for that.
 func hasHTTPSPort(s *settings.Spec, live *observe.State) bool {
 	return live.Balancer.HasPort(httpsPort) || slices.ContainsFunc(s.Active, func(service *settings.Service) bool {
-		_, asks := service.TCPPort(httpsPort)
-		return asks
+		return service.TCPPort(httpsPort).Port != 0
 	})
 }
 

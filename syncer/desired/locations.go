@@ -29,7 +29,7 @@ type Retirement struct {
 // checkLocations reports a list that cannot be followed. No balancer is created for such a list.
 func checkLocations(s *settings.Spec, live *observe.State) (found Findings) {
 	for _, service := range s.Active {
-		set := live.Locations[service.Key]
+		set := service.Locations
 		if set == nil {
 			continue
 		}
@@ -66,11 +66,10 @@ func locationRefusal(listed []string, setting config.Setting[string], live *obse
 // chooseRetirement lets a balancer that is no longer wanted serve until others have replaced it for retire-after.
 func chooseRetirement(s *settings.Spec, live *observe.State, listRefused bool) (r Retirement, found Findings) {
 	service := s.Active[0]
-	set := live.Locations[service.Key]
-	site, isSite := set.Site(service.BalancerKey())
-	if !isSite || site.Wanted || !live.Exists() {
+	if !service.Retires() {
 		return r, found
 	}
+	set, site := service.Locations, service.Site()
 	isReplaced := set.Replaces(site) && !listRefused
 	if !set.IsPublished(site) {
 		r.Since = service.Record.Retiring

@@ -87,7 +87,7 @@ func (n *network) chooseAttachment(s *settings.Spec, live *observe.State, nodes 
 		if n.privateTargets {
 			privateNodes = nodes.all(s)
 		}
-		if message, remedy := validateAttachment(n.requested, target, place.networkZone(), privateNodes, live); message != "" {
+		if message, remedy := validateAttachment(n.requested, target, place.networkZone(live), privateNodes, live); message != "" {
 			live.Catalog.RecheckNetworks()
 			n.report(message, remedy)
 			return

@@ -6,6 +6,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/stagetest"
 )
 
@@ -19,8 +20,8 @@ var (
 func TestNetwork(t *testing.T) {
 	is, unusable := table(t, func(r *Result) int64 { return r.Wanted.Balancer.Attachment.Network }), problem.NetworkUnusable
 	is("attached", 5, "", inNetwork)
-	is("detached", 0, "", Attached(4), func(f *Fixture) { f.Record.Defaults = map[string]string{} })
-	is("its variable is gone", 5, "", Attached(5), Network(5, "net", "eu-central"), func(f *Fixture) { f.Record.Defaults = map[string]string{"network": "net"} })
+	is("detached", 0, "", Attached(4), func(f *Fixture) { f.Record.Defaults = record.Values{} })
+	is("its variable is gone", 5, "", Attached(5), Network(5, "net", "eu-central"), func(f *Fixture) { f.Record.Defaults = record.Values{"network": "net"} })
 	is("it went with the upgrade", 5, "", Attached(5), Network(5, "net", "eu-central"))
 	is("moved", 5, "", Attached(4), inNetwork)
 	is("not found", 4, unusable, Attached(4), Set(config.NetworkKey, "net"))

@@ -79,7 +79,7 @@ func (f nodeFilter) eligible() ([]*kube.Node, *skippedNodes) {
 	case s.NodeSelector.Invalid:
 		return nil, &skippedNodes{service: f.service, explain: f.explain}
 	case s.NodeSelector.Value == nil && s.Targets.Value != config.TargetEndpoints:
-		kept, skipped := f.filterNodes(all.Marked()) // only a marked Node can be left out
+		kept, skipped := f.filterNodes(all.Marked) // only a marked Node can be left out
 		return all.UnmarkedAnd(kept), skipped
 	}
 	candidates := all.MayMatch(s.NodeSelector.Value)
@@ -133,11 +133,11 @@ func (f nodeFilter) filterNodes(nodes []*kube.Node) ([]*kube.Node, *skippedNodes
 
 // reasonToSkip returns "" for a Node that the Service wants.
 func (f nodeFilter) reasonToSkip(node *kube.Node) problem.Reason {
-	s, live, key := &f.service.Settings, f.live, f.service.Key
+	s, live := &f.service.Settings, f.live
 	if selector := s.NodeSelector.Value; selector != nil && !selector.Matches(node.Labels) {
 		return problem.NodeNotSelected
 	}
-	pods := live.Pods[key][node.Name]
+	pods := f.service.Pods[node.Name]
 	excluded := node.Excluded && !s.AllowExcludedNodes.Value && (!s.AllowExcludedNodes.Invalid || !live.IsTarget(node))
 	switch {
 	case !excluded && node.Leaving && !node.NotReady && live.IsNeeded(node, f.service.Member):
@@ -168,8 +168,8 @@ func (f nodeFilter) waitsForKubeProxy(node *kube.Node) bool {
 	if f.explain || !f.service.IsLocal() {
 		return false
 	}
-	for name, pods := range f.live.Pods[f.service.Key] {
-		if other := f.live.Nodes.Named(name); pods.Serving && other != nil && f.live.IsTarget(other) {
+	for name, pods := range f.service.Pods {
+		if pods.Serving && f.live.IsNamedTarget(name) {
 			return f.waits(wait.KubeProxy, node, wait.KubeProxySync)
 		}
 	}

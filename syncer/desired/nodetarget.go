@@ -5,8 +5,6 @@ import (
 	"net/netip"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
@@ -64,7 +62,7 @@ func targetFor(node *kube.Node, via route, live *observe.State) (hetzner.Target,
 		// A balancer without a network keeps the servers that it has.
 		return slices.Contains(server.Private, address) || via.networkID == 0 && isTarget
 	}
-	server, why := findServerIn(inNetwork, node, live)
+	server, why := findServer(inNetwork, node, live)
 	switch {
 	case why.reason != "":
 		return hetzner.Target{}, why
@@ -90,7 +88,7 @@ func targetFor(node *kube.Node, via route, live *observe.State) (hetzner.Target,
 
 // isServerGone lists the servers only after Hetzner has refused the Node's. The listing then stays as proof.
 func isServerGone(node *kube.Node, live *observe.State) bool {
-	if live.Refused[hetzner.Target{Server: node.Server}] {
+	if live.Refused.Has(hetzner.Target{Server: node.Server}) {
 		live.Catalog.ServersFor(node)
 		live.Catalog.RecheckServers()
 	}
@@ -98,13 +96,8 @@ func isServerGone(node *kube.Node, live *observe.State) bool {
 	return node.Server != 0 && listed.At.After(node.Seen) && listed.Items.ByID(node.Server) == nil
 }
 
-// findServer is for choosing a location, when the balancer's network is not known yet.
-func findServer(node *kube.Node, live *observe.State) (int64, cause) {
-	return findServerIn(kube.InAnyNetwork, node, live)
-}
-
-// findServerIn returns a Node's cloud server, or 0 for a dedicated server.
-func findServerIn(inNetwork func(*hetzner.Server) bool, node *kube.Node, live *observe.State) (int64, cause) {
+// findServer returns a Node's cloud server, or 0 for a dedicated server.
+func findServer(inNetwork func(*hetzner.Server) bool, node *kube.Node, live *observe.State) (int64, cause) {
 	if node.Server != 0 || node.Dedicated {
 		return node.Server, cause{}
 	}
@@ -131,7 +124,7 @@ func dedicatedTarget(node *kube.Node, via route, live *observe.State) (hetzner.T
 	if via.public {
 		public = cmp.Or(node.PublicIP, node.PublicIPv6)
 	}
-	if via.public && !slices.ContainsFunc(live.Group.Members, servesIPv4) {
+	if via.public && !slices.ContainsFunc(live.Group.Members, ownership.Member.ServesIPv4) {
 		public = cmp.Or(node.PublicIPv6, node.PublicIP)
 	}
 	if via.networkID != 0 {
@@ -146,11 +139,6 @@ func dedicatedTarget(node *kube.Node, via route, live *observe.State) (hetzner.T
 		return current, why
 	}
 	return hetzner.Target{IP: ip.String()}, cause{}
-}
-
-// servesIPv4 is false for a Service that has only IPv6, because kube-proxy opens its node ports only there.
-func servesIPv4(m ownership.Member) bool {
-	return m.Service == nil || !slices.Equal(m.Service.Spec.IPFamilies, []corev1.IPFamily{corev1.IPv6Protocol})
 }
 
 // validateTarget returns why a cloud server cannot be this target. Usually we

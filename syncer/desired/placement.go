@@ -1,7 +1,6 @@
 package desired
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,8 +20,6 @@ import (
 type placement struct {
 	Findings
 	location, zone string
-	// zoneOfLocation is empty if only the zone is chosen.
-	zoneOfLocation string
 	// ipv4 and ipv6 are the IDs of the Primary IPs, or 0.
 	ipv4, ipv6 int64
 	// address is the Primary IP from spec.loadBalancerIP, which must outlive the balancer.
@@ -30,7 +27,12 @@ type placement struct {
 	changes []hetzner.Change
 }
 
-func (p placement) networkZone() string { return cmp.Or(p.zone, p.zoneOfLocation) }
+func (p placement) networkZone(live *observe.State) string {
+	if p.zone != "" {
+		return p.zone
+	}
+	return live.Catalog.ZoneOf(p.location)
+}
 
 func choosePlacement(s *settings.Spec, live *observe.State, nodes selection) placement {
 	if live.Exists() {
@@ -58,8 +60,6 @@ func choosePlacement(s *settings.Spec, live *observe.State, nodes selection) pla
 	if p.blocksCreate {
 		p.changes = nil // the policy may have refused the Primary IP
 	}
-	location, _ := live.Catalog.Location(p.location)
-	p.zoneOfLocation = location.Zone
 	return p
 }
 
@@ -197,8 +197,8 @@ func (p *placement) usePrimaryIP(
 
 // keepPrimaryIPs turns auto-delete off before the balancer is deleted, as teardown does.
 func keepPrimaryIPs(live *observe.State) (changes []hetzner.Change) {
-	for _, id := range lo.Compact([]int64{live.Balancer.IPv4.PrimaryIP, live.Balancer.IPv6.PrimaryIP}) {
-		changes = append(changes, disableAutoDelete(live.Catalog.PrimaryIP(fmt.Sprint(id)))...)
+	for _, ip := range live.Balancer.PrimaryIPs() {
+		changes = append(changes, disableAutoDelete(live.Catalog.PrimaryIP(fmt.Sprint(ip.PrimaryIP)))...)
 	}
 	return changes
 }
@@ -221,12 +221,10 @@ func placeNearNodes(nodes []*kube.Node, live *observe.State) (p placement) {
 	counts, anyDedicated := map[string]int{}, false
 	for _, node := range nodes {
 		location := node.Location
-		if id, why := findServer(node, live); id == 0 {
+		if id, why := findServer(kube.InAnyNetwork, node, live); id == 0 {
 			anyDedicated = anyDedicated || why.reason == ""
 		} else if location == "" {
-			if server := live.Catalog.ServersFor(node).ByID(id); server != nil {
-				location = server.Location
-			}
+			location = lo.FromPtr(live.Catalog.ServersFor(node).ByID(id)).Location
 		}
 		if location != "" {
 			counts[location]++

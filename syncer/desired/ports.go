@@ -30,16 +30,14 @@ func buildServicePorts(
 	named := lo.Map(service.Settings.Ports.Value, func(entry config.PortLayer, _ int) string { return entry.Port })
 	p.Problems.Add(service.Key, service.UnknownPorts(config.PortsKey, named)...)
 	var closed []string
-	for i := range service.Ports {
-		port := &service.Ports[i]
-		if port.Protocol != corev1.ProtocolTCP {
-			p.skipOtherProtocol(service, port)
-			continue
-		}
+	for _, port := range service.OtherPorts {
+		p.skipOtherProtocol(service, port)
+	}
+	for _, port := range service.Ports {
 		p.Problems.Add(service.Key, port.Problems...)
 		if public && !service.MayPortBePublic(int(port.Port), live) {
 			closed = append(closed, fmt.Sprint(port.Port))
-			p.PortErrors = append(p.PortErrors, PortError{service.Key, port.ServicePort, service.NotOpened(nil).Reason})
+			p.failPort(service, port.ServicePort, service.NotOpened(nil).Reason)
 			p.certificates.uncertain.Insert(service.Key)
 			continue
 		}
@@ -64,7 +62,7 @@ func buildServicePorts(
 func (p *servicePorts) buildListener(
 	service *settings.Service, port *settings.Port, live *observe.State,
 ) (hetzner.Listener, bool) {
-	s, current := &port.Settings, live.OwnListener(service.Member, port.Port)
+	s, current := &port.Settings, port.Live
 	p.Problems.Add(service.Key, p.certificates.checkLive(service, current, live)...)
 	exists, portsInvalid := current.Port != 0, service.Settings.Ports.KeepLive
 	if portsInvalid || s.Protocol.KeepLive || !exists && (s.ProxyProtocol.KeepLive || s.DestinationPort.KeepLive) {
@@ -72,15 +70,15 @@ func (p *servicePorts) buildListener(
 		p.certificates.uncertain.Insert(service.Key)
 		wasGivenUp := service.GaveUp(current.Destination)
 		if !exists || wasGivenUp && port.NodePort == 0 {
-			p.PortErrors = append(p.PortErrors, PortError{service.Key, port.ServicePort, problem.InvalidAnnotation})
+			p.failPort(service, port.ServicePort, problem.InvalidAnnotation)
 			return current, false
 		}
 		if port.NodePort != 0 && (!portsInvalid || wasGivenUp) { // "ports" may have stated the destination
-			current = settings.WithDestination(current, port.Destination(current))
+			current = settings.WithDestination(current, port.Destination())
 		}
 		return current, true
 	}
-	l := port.Listener(withUsableHealthPort(service, current, live), current)
+	l := port.Listener(withUsableHealthPort(service, current, live))
 	if l.Destination == 0 {
 		p.skipListener(service, l.Port, problem.NoNodePort, "it has no node port",
 			"set allocateLoadBalancerNodePorts to true, or give it a nodePort or a destination-port in "+config.PortsKey.Name())
@@ -93,9 +91,9 @@ func (p *servicePorts) buildListener(
 	var choice certificateChoice
 	switch {
 	case !p.excess.ports.Has(port):
-		choice = chooseCertificates(service, s, current, live)
+		choice = chooseCertificates(service, port, live)
 	case exists:
-		choice = renewalsOnly(service, s.TLSSecrets.Value, current, live)
+		choice = renewalsOnly(service, port, live)
 		p.Problems.Add(service.Key, keepsCertificates(l.Port, p.excess.why, p.excess.remedy))
 	default:
 		p.certificates.uncertain.Insert(service.Key)
@@ -112,16 +110,16 @@ func (p *servicePorts) buildListener(
 		l.HTTP.Certificates = current.HTTP.Certificates
 		return l, true
 	case !exists:
-		p.PortErrors = append(p.PortErrors, PortError{service.Key, port.ServicePort, problem.CertificateMissing})
+		p.failPort(service, port.ServicePort, problem.CertificateMissing)
 	}
 	return settings.WithDestination(current, l.Destination), exists
 }
 
 // skipOtherProtocol reports a port that is not TCP. UDP beside the same TCP
 // port is only a notice: it is how HTTP/3 is offered, and clients fall back to TCP.
-func (p *servicePorts) skipOtherProtocol(service *settings.Service, port *settings.Port) {
-	_, besideTCP := service.TCPPort(int(port.Port))
-	p.skipPort(service.Key, port.ServicePort, problem.Problem{
+func (p *servicePorts) skipOtherProtocol(service *settings.Service, port corev1.ServicePort) {
+	besideTCP := service.TCPPort(int(port.Port)).Port != 0
+	p.skipPort(service, port, problem.Problem{
 		Reason: problem.UnsupportedProtocol, Notice: port.Protocol == corev1.ProtocolUDP && besideTCP,
 		Message: "Hetzner's balancers carry TCP only",
 		Remedy: fmt.Sprintf("serve it in another way, such as a host port; to end this message, add %s to %s",

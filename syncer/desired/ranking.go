@@ -154,7 +154,7 @@ func (r *ranking) mayRankHigher() []*kube.Node {
 		}
 	}
 	for _, service := range r.active {
-		for name, pods := range r.live.Pods[service.Key] {
+		for name, pods := range service.Pods {
 			if node := all.Named(name); node != nil && pods.Present {
 				nodes = append(nodes, node)
 			}
@@ -166,7 +166,7 @@ func (r *ranking) mayRankHigher() []*kube.Node {
 
 func (r *ranking) rankOf(node *kube.Node, target hetzner.Target) rank {
 	_, isLive := r.live.TargetOfMachine(target)
-	hasPods := slices.ContainsFunc(r.active, func(service *settings.Service) bool { return r.live.Pods[service.Key][node.Name].Present })
+	hasPods := slices.ContainsFunc(r.active, func(service *settings.Service) bool { return service.Pods[node.Name].Present })
 	givesWay := node.NotReady && len(r.live.Down) > 0
 	switch {
 	case isLive && givesWay:
@@ -175,7 +175,7 @@ func (r *ranking) rankOf(node *kube.Node, target hetzner.Target) rank {
 		return liveWithPods
 	case isLive:
 		return liveWithoutPods
-	case r.live.Refused[target.Machine()]:
+	case r.live.Refused.Has(target.Machine()):
 		return refusedBefore
 	case givesWay:
 		return newNotReady

@@ -31,7 +31,7 @@ func BuildRecords(s *settings.Spec, live *observe.State, w *Wanted) []Records {
 			continue
 		}
 		next := nextRecord(service, i, s, live, w)
-		all[i] = Records{Next: next, Final: finalRecord(service, next, s, live, w)}
+		all[i] = Records{next, finalRecord(service, next, s, live, w)}
 	}
 	return all
 }

@@ -31,6 +31,11 @@ func (w *Wanted) NodeName(target hetzner.Target) string {
 	return cmp.Or(w.NodeOf[target.Machine()], w.Removals[target.Machine()].Node)
 }
 
+// Describe names a target by its Node, if it has one.
+func (w *Wanted) Describe(target hetzner.Target) string {
+	return cmp.Or(w.NodeName(target), target.String())
+}
+
 // findRemovals returns a Removal for each of our live machines that is not wanted.
 func findRemovals(ours []hetzner.Target, wanted fittingTargets, nodes selection, targets *targets, live *observe.State) map[hetzner.Target]Removal {
 	removals, remains := map[hetzner.Target]Removal{}, hetzner.TargetSet{}
@@ -38,10 +43,9 @@ func findRemovals(ours []hetzner.Target, wanted fittingTargets, nodes selection,
 		remains.Insert(target.Machine())
 	}
 	for _, target := range ours {
-		if target.Selector != "" || remains.Has(target.Machine()) {
-			continue
+		if target.Selector == "" && !remains.Has(target.Machine()) {
+			removals[target.Machine()] = removalOf(live.NodeOf(target), wanted.surplus, nodes, targets, live)
 		}
-		removals[target.Machine()] = removalOf(live.NodeOf(target), wanted.surplus, nodes, targets, live)
 	}
 	return removals
 }
@@ -105,7 +109,7 @@ func findServingPorts(s *settings.Spec, live *observe.State, w *Wanted) (ports [
 	}
 	for _, service := range s.Active {
 		var port ServingPort
-		pods, elsewhere := live.Pods[service.Key], live.EndpointsWithoutNode.Has(service.Key)
+		pods, elsewhere := service.Pods, live.EndpointsWithoutNode.Has(service.Key)
 		// If no endpoint names a Node, Kubernetes does not tell us where the Service runs.
 		if service.IsLocal() && len(pods) > 0 {
 			port = localPort(pods, w)

@@ -50,7 +50,7 @@ func splitTargets(s *settings.Spec, live *observe.State, nodes selection) target
 	if live.Adopted() {
 		owners.unknown = unknownTargets(owners.foreign, wanted, s, live)
 	}
-	if slices.ContainsFunc(s.Active, (*settings.Service).ManagesTargets) {
+	if s.ManagesTargets() {
 		owners.reportUnknown(wanted, live)
 		owners.reportSelectors(s, live, nodes)
 	}
@@ -67,8 +67,8 @@ func targetsOfOtherServices(s *settings.Spec, live *observe.State, nodes selecti
 
 // unknownTargets includes the selected Nodes, because the records may have been restored from before we added them.
 func unknownTargets(foreign []hetzner.Target, selected hetzner.TargetSet, s *settings.Spec, live *observe.State) []hetzner.Target {
-	recordsLost := live.Record.ID != live.Balancer.ID && live.Balancer.Labels[ownership.LabelCluster] != "" &&
-		slices.ContainsFunc(s.Services, func(service *settings.Service) bool { return service.TakenOver })
+	recordsLost := live.Record.ID != live.Balancer.ID && ownership.ClusterOf(&live.Balancer) != "" &&
+		s.HasTakenOver()
 	return slices.DeleteFunc(machinesOf(foreign), func(t hetzner.Target) bool {
 		return !recordsLost && !selected.Has(t) && !slices.Contains(live.Record.UnknownTargets, t)
 	})
@@ -128,13 +128,12 @@ func (o *targetOwners) reportSelectors(s *settings.Spec, live *observe.State, no
 // that we created, these are the selected Nodes. On an adopted one, they are
 // the targets that HCCM or robotlb managed.
 func unrecordedTargets(s *settings.Spec, live *observe.State, nodes selection) hetzner.TargetSet {
-	takenOver := slices.ContainsFunc(s.Services, func(service *settings.Service) bool { return service.TakenOver })
 	switch {
 	case !live.Adopted():
 		return liveMachines(nodes.all(s), live)
-	case live.Balancer.Labels[ownership.LabelCluster] != "" || !takenOver:
+	case ownership.ClusterOf(&live.Balancer) != "" || !s.HasTakenOver():
 		return hetzner.TargetSet{}
-	case live.FromOtherCluster:
+	case live.Group.FromOtherCluster:
 		return sets.New(machinesOf(live.Balancer.Targets)...)
 	}
 	return liveMachines(live.Nodes.All, live)
@@ -157,9 +156,5 @@ func machinesOf(lists ...[]hetzner.Target) (machines []hetzner.Target) {
 			machines = append(machines, target.Machine())
 		}
 	}
-	return slices.Compact(sortedTargets(machines))
-}
-
-func sortedTargets(targets []hetzner.Target) []hetzner.Target {
-	return slices.SortedFunc(slices.Values(targets), hetzner.CompareTargets)
+	return hetzner.SortedTargets(machines)
 }

@@ -1,9 +1,9 @@
 package desired
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/samber/lo"
@@ -46,7 +46,7 @@ func (t *targets) count() int {
 }
 
 func chooseTargets(s *settings.Spec, live *observe.State, nodes selection, owners targetOwners, place placement, network network) *targets {
-	if !slices.ContainsFunc(s.Active, (*settings.Service).ManagesTargets) {
+	if !s.ManagesTargets() {
 		return unchangedTargets(live)
 	}
 	t := &targets{
@@ -56,7 +56,7 @@ func chooseTargets(s *settings.Spec, live *observe.State, nodes selection, owner
 	t.label = chooseServerLabel(s, live, network.privateTargets)
 	r := &ranking{
 		active: s.Active, live: live, out: map[hetzner.Target]bool{}, drained: map[*kube.Node]drainedNode{}, added: sets.New[*kube.Node](), covered: coveredByForeignTargets(owners.foreign, live),
-		via: route{zone: place.networkZone(), networkID: network.attachment.Network, public: network.public, private: network.privateTargets, label: t.label.selector.Selector},
+		via: route{zone: place.networkZone(live), networkID: network.attachment.Network, public: network.public, private: network.privateTargets, label: t.label.selector.Selector},
 	}
 	skipped := map[*settings.Service]*skippedNodes{}
 	for _, service := range s.Active {
@@ -128,7 +128,7 @@ func (t *targets) fallbackTargets(ours []hetzner.Target, live *observe.State) (k
 		return kept
 	}
 	t.keepsOthers = len(live.Nodes.All) > 0 && slices.ContainsFunc(ours, func(target hetzner.Target) bool {
-		return slices.Contains(slices.Collect(maps.Values(live.Balancer.TargetHealth[target])), hetzner.Healthy)
+		return slices.Contains(lo.Values(live.Balancer.TargetHealth[target]), hetzner.Healthy)
 	})
 	if t.keepsOthers || t.within(live.Wait(wait.NodesToJoin), live.Timings.TargetGrace, live) {
 		return ours
@@ -194,24 +194,17 @@ type serverLabel struct {
 }
 
 func chooseServerLabel(s *settings.Spec, live *observe.State, private bool) serverLabel {
-	liveSelector := slices.IndexFunc(live.Balancer.Targets, observe.IsOurSelector)
-	liveMode := config.ByServer
-	if liveSelector >= 0 {
-		liveMode = config.ByLabel
-	}
-	if s.Balancer.TargetMode.Or(liveMode) != config.ByLabel {
+	liveSelector, hasSelector := lo.Find(live.Balancer.Targets, observe.IsOurSelector)
+	if mode := s.Balancer.TargetMode; mode.KeepLive && !hasSelector || mode.Or(config.ByLabel) != config.ByLabel {
 		return serverLabel{formerKeys: live.ServerLabels.KeysInUse}
 	}
-	key := live.Record.ServerLabel
-	if key == "" && liveSelector >= 0 {
-		key = observe.LabelKeyOf(live.Balancer.Targets[liveSelector])
-	}
-	for key == "" || !live.Catalog.MayUseLabelKey(&live.Balancer, key) {
+	key := cmp.Or(live.Record.ServerLabel, observe.LabelKeyOf(liveSelector))
+	for key == "" || !live.MayUseLabelKey(key) {
 		digest := sha256.Sum256([]byte(string(s.Active[0].Service.UID) + s.Active[0].Location + key))
 		key = fmt.Sprintf("%s%x", observe.ServerLabelPrefix, digest[:6])
 	}
 	return serverLabel{
-		key: key, selector: observe.Selector(key, live.Config.ClusterID, private),
+		key: key, selector: live.Selector(key, private),
 		formerKeys: lo.Without(live.ServerLabels.KeysInUse, key),
 	}
 }

@@ -29,9 +29,7 @@ func findUnhealthyNodes(s *settings.Spec, live *observe.State, targets fittingTa
 				why = "under externalTrafficPolicy Cluster every Node should pass"
 			}
 		}
-		slices.Sort(names)
-		if len(names) > 0 {
-			names = slices.Compact(names)
+		if names = sortedSet(names); len(names) > 0 {
 			u.Problems.Add(service.Key, problem.Problem{
 				Reason: problem.TargetsUnhealthy, Node: problem.List(names),
 				Message: fmt.Sprintf("the health check of port %s keeps failing on %s, and passes on other Nodes", problem.List(ports), problem.Nodes(names)),
@@ -45,13 +43,12 @@ func findUnhealthyNodes(s *settings.Spec, live *observe.State, targets fittingTa
 
 // everyNodePasses is true under policy Cluster for the check of a node port or of kube-proxy. Other checks need a ready pod.
 func everyNodePasses(l hetzner.Listener, service *settings.Service) bool {
-	isNodePort := slices.ContainsFunc(service.Ports, func(p settings.Port) bool { return int(p.NodePort) == l.Check.Port })
-	return !service.IsLocal() && (isNodePort || l.Check.Port == kubeProxyHealthPort)
+	return !service.IsLocal() && (service.HasNodePort(l.Check.Port) || l.Check.Port == kubeProxyHealthPort)
 }
 
 // failingOn names a Node only when two reads, far enough apart, and all between them have shown it to fail.
 func (f *Findings) failingOn(l hetzner.Listener, service *settings.Service, nodeOf map[hetzner.Target]string, live *observe.State) (names []string) {
-	b, pods := &live.Balancer, live.Pods[service.Key]
+	b, pods := &live.Balancer, service.Pods
 	if health := b.Health[l.Port]; health.Unhealthy == 0 || health.Healthy == 0 {
 		return nil
 	}
@@ -59,7 +56,6 @@ func (f *Findings) failingOn(l hetzner.Listener, service *settings.Service, node
 	if everyNode {
 		grace = wait.UnhealthyGrace
 	}
-	timeToRecover := l.Check.Delay()
 	for target, byPort := range b.TargetHealth {
 		if byPort[l.Port] != hetzner.Unhealthy || isReplacement(target, live) {
 			continue
@@ -73,7 +69,7 @@ func (f *Findings) failingOn(l hetzner.Listener, service *settings.Service, node
 		}
 		w := live.WaitFor(wait.Recovery, wait.Subject{Node: node.UID, Port: l.Port}).About(node.Name)
 		f.Waits = append(f.Waits, w)
-		if b.ReadAt.Sub(w.Since) >= grace+timeToRecover {
+		if b.ReadAt.Sub(w.Since) >= grace+l.Check.Delay() {
 			names = append(names, node.Name)
 		}
 	}
@@ -82,8 +78,7 @@ func (f *Findings) failingOn(l hetzner.Listener, service *settings.Service, node
 
 // isReplacement reports whether an old target waits for this one to pass. TargetKept then names the cause.
 func isReplacement(target hetzner.Target, live *observe.State) bool {
-	_, keepsOld := live.Memory.Waits.Find(wait.Replacement)
-	return keepsOld && slices.ContainsFunc(live.Memory.Waits, func(w wait.Wait) bool {
+	return live.Memory.Waits.Has(wait.Replacement) && slices.ContainsFunc(live.Memory.Waits, func(w wait.Wait) bool {
 		return w.Reason == wait.Health && w.Subject.Target == target
 	})
 }

@@ -101,9 +101,9 @@ func Build(live hetzner.Balancer, wanted *desired.Wanted, history History) Plan 
 	case desired.CleanUp:
 		p.listeners()
 		p.targets(true)
-		p.restore()
-		p.reverseDNS()
-		p.labels() // last, so that the balancer is marked as ours until it is clean
+		p.doIf(p.have.Public != p.want.Public, Step{Change: hetzner.SetPublic{To: p.want.Public}, Optional: true})
+		p.doIf(p.have.Type.Name != p.want.Type.Name, Step{Change: hetzner.SetType{To: p.want.Type}, Optional: true})
+		p.options()
 	case desired.Delete:
 		p.delete()
 	case desired.None:
@@ -135,22 +135,20 @@ func (p *planner) update() {
 		return // we change only a balancer that has our label
 	}
 	p.trafficSettings()
-	p.doIf(p.have.Algorithm != p.want.Algorithm, Step{Change: hetzner.SetAlgorithm{To: p.want.Algorithm}})
-	p.doIf(p.have.Protected != p.want.Protected, Step{Change: hetzner.SetProtection{To: p.want.Protected}})
 	p.doAfterTargets(p.have.Type.Name != p.want.Type.Name, Step{Change: hetzner.SetType{To: p.want.Type}, Cosmetic: true})
-	p.doIf(p.have.Name != p.want.Name, Step{Change: hetzner.Rename{To: p.want.Name}, Cosmetic: true})
-	p.reverseDNS()
-	p.labels()
+	p.options()
 }
 
-// restore gives an adopted balancer its earlier settings. None of the steps is
-// cosmetic, because nothing would make them after the Service has gone.
-func (p *planner) restore() {
-	p.doIf(p.have.Public != p.want.Public, Step{Change: hetzner.SetPublic{To: p.want.Public}, Optional: true})
-	p.doIf(p.have.Protected != p.want.Protected, Step{Change: hetzner.SetProtection{To: p.want.Protected}})
-	p.doIf(p.have.Algorithm != p.want.Algorithm, Step{Change: hetzner.SetAlgorithm{To: p.want.Algorithm}, Optional: true})
-	p.doIf(p.have.Type.Name != p.want.Type.Name, Step{Change: hetzner.SetType{To: p.want.Type}, Optional: true})
-	p.doIf(p.have.Name != p.want.Name, Step{Change: hetzner.Rename{To: p.want.Name}, Optional: true})
+// options changes the settings that depend on no other. The labels come last, so that a balancer
+// that we hand back is marked as ours until it is clean.
+func (p *planner) options() {
+	have, want := p.have, p.want
+	p.doIf(have.Algorithm != want.Algorithm, Step{Change: hetzner.SetAlgorithm{To: want.Algorithm}, Optional: true})
+	p.doIf(have.Protected != want.Protected, Step{Change: hetzner.SetProtection{To: want.Protected}})
+	p.doIf(have.Name != want.Name, Step{Change: hetzner.Rename{To: want.Name}, Cosmetic: true, Optional: true})
+	p.doIf(have.IPv4.ReverseDNS != want.IPv4.ReverseDNS, Step{Change: hetzner.SetReverseDNS{To: want.IPv4}, Cosmetic: true})
+	p.doIf(have.IPv6.ReverseDNS != want.IPv6.ReverseDNS, Step{Change: hetzner.SetReverseDNS{To: want.IPv6, IPv6: true}, Cosmetic: true})
+	p.labels()
 }
 
 // trafficSettings changes to a larger type first. Steps that need no network come before the attach, which can take minutes.
@@ -229,6 +227,7 @@ func (p *planner) doIf(needed bool, step Step) bool { return !needed || p.do(ste
 func (p *planner) replace(removal, addition Step) {
 	addition = p.complete(addition)
 	removal.ReplacedBy = addition.Change
+	// Release 6f914d7 needs these words after a rollback.
 	removal.Undo.For = addition.Description.Action + " " + cmp.Or(addition.Description.New, addition.Description.Old)
 	if p.history.Skip(addition) || p.check(addition) != nil || p.do(removal) {
 		p.do(addition)
@@ -244,16 +243,8 @@ func (p *planner) addOrRollBack(step Step) {
 	if p.do(step) || !replaces {
 		return
 	}
-	back := Step{RollsBack: true, Urgent: true}
-	switch u := p.undo; {
-	case u.Attachment.Network != 0:
-		back.Change = hetzner.Attach{To: u.Attachment}
-	case u.Listener.Port != 0:
-		back.Change = hetzner.AddListener{Listener: u.Listener}
-	case !p.has(u.Target) && p.have.Reach() < p.have.Type.MaxTargets:
-		back.Change = hetzner.AddTarget{Target: u.Target}
-	}
-	p.doIf(back.Change != nil, back)
+	fits := p.undo.Target.IsZero() || !p.has(p.undo.Target) && p.have.Reach() < p.have.Type.MaxTargets
+	p.doIf(fits, Step{Change: p.undo.Addition(), RollsBack: true, Urgent: true})
 }
 
 func (p *planner) network() {
@@ -266,14 +257,14 @@ func (p *planner) network() {
 		p.addOrRollBack(Step{Change: hetzner.Attach{To: want}})
 	default:
 		p.replace(Step{
-			Change: hetzner.Detach{From: have}, Undo: record.Undo{Attachment: have},
+			Change: hetzner.Detach{From: have}, Undo: record.Undo{Part: record.Part{Attachment: have}},
 			Gap: "Hetzner cannot move a balancer in one step, so traffic through the network stops until it is attached again",
 		}, Step{Change: hetzner.Attach{To: want}})
 	}
 }
 
 func (p *planner) hasOurLabel() bool {
-	return p.have.Labels[ownership.LabelCluster] == p.want.Labels[ownership.LabelCluster]
+	return ownership.ClusterOf(&p.have) == ownership.ClusterOf(&p.want)
 }
 
 // hasOwnerLabels reports whether the labels that say who owns the balancer are as wanted.
@@ -284,9 +275,4 @@ func (p *planner) hasOwnerLabels() bool {
 
 func (p *planner) labels() {
 	p.doIf(!maps.Equal(p.have.Labels, p.want.Labels), Step{Change: hetzner.SetLabels{To: p.want.Labels}, Cosmetic: p.hasOwnerLabels()})
-}
-
-func (p *planner) reverseDNS() {
-	p.doIf(p.have.IPv4.ReverseDNS != p.want.IPv4.ReverseDNS, Step{Change: hetzner.SetReverseDNS{To: p.want.IPv4}, Cosmetic: true})
-	p.doIf(p.have.IPv6.ReverseDNS != p.want.IPv6.ReverseDNS, Step{Change: hetzner.SetReverseDNS{To: p.want.IPv6, IPv6: true}, Cosmetic: true})
 }

@@ -44,7 +44,7 @@ func (g *guard) countMissing() int {
 		}
 	}
 	for _, target := range g.ownWantedTargets() {
-		if !g.wanted.Refused[target.Machine()] {
+		if !g.wanted.Refused.Has(target.Machine()) {
 			missing.Insert(target.Machine())
 		}
 	}
@@ -124,7 +124,7 @@ func (g *guard) foreignMatches() (matches []hetzner.Target) {
 	for _, selector := range g.wanted.Balancer.Targets {
 		if !observe.IsOurSelector(selector) {
 			for _, server := range g.have.Matches[selector.Selector] {
-				matches = append(matches, hetzner.Target{Server: server, Private: selector.Private, Via: selector.Selector})
+				matches = append(matches, selector.Match(server))
 			}
 		}
 	}

@@ -127,8 +127,7 @@ func (g *guard) findNewTargets(earlier []hetzner.Target) (found []hetzner.Target
 			found = append(found, target)
 		}
 	}
-	slices.SortFunc(found, hetzner.CompareTargets)
-	return found
+	return hetzner.SortedTargets(found)
 }
 
 // mayBeLastWorking reports whether an unwanted target may be what serves a port again once its pods are back.
@@ -160,9 +159,7 @@ func (g *guard) has(target hetzner.Target) bool { return slices.Contains(g.have.
 
 // unwantedTargets returns selectors last, after the servers that they reach.
 func (g *guard) unwantedTargets() []hetzner.Target {
-	unwanted := lo.Without(g.have.Targets, g.wanted.Balancer.Targets...)
-	slices.SortFunc(unwanted, hetzner.CompareTargets)
-	return unwanted
+	return hetzner.SortedTargets(lo.Without(g.have.Targets, g.wanted.Balancer.Targets...))
 }
 
 func (g *guard) isWanted(machine hetzner.Target) bool {

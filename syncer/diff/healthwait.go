@@ -1,7 +1,6 @@
 package diff
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -32,11 +31,11 @@ func LateTargets(live *observe.State) (late []hetzner.Target) {
 
 // healthWaits has one wait for each awaited target and each waiting step, so that no other can restart its time.
 // overdue means that a replacement is late, or that all that is awaited is.
-func (in ScheduleInput) healthWaits() (waits wait.List, overdue bool) {
+func (in Input) healthWaits() (waits wait.List, overdue bool) {
 	live, length := in.Live, checkTime(in.Live.Balancer.Listeners...)
 	allLate := true
 	for _, target := range in.Plan.Awaited {
-		w := live.WaitFor(wait.Health, wait.Subject{Target: target}).About(cmp.Or(in.Wanted.NodeName(target), target.String()))
+		w := live.WaitFor(wait.Health, wait.Subject{Target: target}).About(in.Wanted.Describe(target))
 		allowed := length
 		if !slices.Contains(live.Balancer.Targets, target) {
 			w.Since = live.Now // its time begins when it is added
@@ -61,7 +60,7 @@ func (in ScheduleInput) healthWaits() (waits wait.List, overdue bool) {
 // pollHealth reads the balancer twice in each check interval, and less often the longer it waits.
 // When the pause reaches the resync interval, the audits are enough. While requests fail and a
 // quick check is about to pass, it reads twice as often.
-func (in ScheduleInput) pollHealth(work *Work, waits wait.List) {
+func (in Input) pollHealth(work *Work, waits wait.List) {
 	b, now := &in.Live.Balancer, in.Live.Now
 	if len(in.Plan.Awaited) == 0 || len(b.Listeners) == 0 {
 		return

@@ -39,7 +39,7 @@ func TestHealthIsOverdue(t *testing.T) {
 
 func TestHealthIsReadLessOftenTheLongerItTakes(t *testing.T) {
 	pause := Table(t, func(r *Result) time.Duration {
-		if w, found := r.Work.Waits.Find(wait.HealthRead); found {
+		if w := r.Work.Waits.Find(wait.HealthRead); w.Reason != nil {
 			return w.Until.Sub(r.Live.Now)
 		}
 		return 0

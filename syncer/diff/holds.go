@@ -20,20 +20,20 @@ type Holds struct {
 	Unrecorded bool
 }
 
-// WaitOf returns what a step waits for, if anything. While it is held, the step is in Plan.Skipped.
-func (h Holds) WaitOf(step Step, live *observe.State) (w wait.Wait, held bool) {
+// WaitOf returns what a step waits for, or the zero Wait. While it is held, the step is in Plan.Skipped.
+func (h Holds) WaitOf(step Step, live *observe.State) wait.Wait {
 	attempt := attemptOf(step, live)
 	switch {
 	case attempt.InBackoff(live.Now):
-		return live.WaitFor(wait.Backoff, wait.Subject{Step: step.Key}).About(step.Description.String()).At(attempt.RetryAt), true
+		return live.WaitFor(wait.Backoff, wait.Subject{Step: step.Key}).About(step.Description.String()).At(attempt.RetryAt)
 	case h.QuotaLow && step.Cosmetic && !live.HasLeavingMember():
-		return live.Wait(wait.Reserve), true
+		return live.Wait(wait.Reserve)
 	case h.NoSpareRequests && step.NeedsPutBack:
-		return live.Wait(wait.SpareRequests).At(live.Now.Add(wait.RetryDeadline)), true
+		return live.Wait(wait.SpareRequests).At(live.Now.Add(wait.RetryDeadline))
 	case h.Unrecorded && needsRecord(step, live):
-		return live.Wait(wait.Records), true
+		return live.Wait(wait.Records)
 	}
-	return w, false
+	return wait.Wait{}
 }
 
 // attemptOf returns the earlier tries of a step. One that flaps backs off, but not if that could cost traffic
@@ -50,7 +50,7 @@ func attemptOf(step Step, live *observe.State) observe.Attempt {
 
 // needsRecord reports whether a crash after the step could leak or lose something, unless a new record is stored first.
 func needsRecord(step Step, live *observe.State) bool {
-	if !live.Exists() || HasPart(step.Undo) {
+	if !live.Exists() || step.Undo.IsSet() {
 		return true
 	}
 	unrecorded := slices.ContainsFunc(live.Group.Members, func(m ownership.Member) bool { return m.Record.Balancer.ID != live.Balancer.ID })

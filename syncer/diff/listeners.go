@@ -81,7 +81,7 @@ func (p *planner) writeListener(want hetzner.Listener, change hetzner.Change) {
 		}
 		if !p.want.HasPort(other.Port) {
 			p.replace(Step{
-				Change: hetzner.RemoveListener{Listener: other}, Undo: record.Undo{Listener: other},
+				Change: hetzner.RemoveListener{Listener: other}, Undo: record.Undo{Part: record.Part{Listener: other}},
 				Gap: fmt.Sprintf("port %d is closed for a moment, because Hetzner does not allow a redirect together with a listener on port 80", other.Port),
 			}, Step{Change: change})
 		}

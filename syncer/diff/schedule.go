@@ -4,7 +4,6 @@ package diff
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -19,14 +18,18 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
-// ScheduleInput is the result of the earlier stages.
-type ScheduleInput struct {
-	Spec    *settings.Spec
-	Live    *observe.State
-	Wanted  *desired.Wanted
+// Input is the result of the earlier stages.
+type Input struct {
+	// Live is what exists: the balancer and its phase, the Nodes and the pods.
+	Live *observe.State
+	// Spec is what the Services ask for, as far as the policy allows it.
+	Spec *settings.Spec
+	// Wanted is what the balancer should look like.
+	Wanted *desired.Wanted
+	// Records are in the order of the Services.
 	Records []desired.Records
-	Plan    Plan
-
+	// Plan lists all steps from Live to Wanted.
+	Plan  Plan
 	Holds Holds
 	// LeaderSince is when this replica began to work, or zero in a run that writes nothing.
 	LeaderSince time.Time
@@ -52,7 +55,7 @@ type Work struct {
 }
 
 // Schedule returns the work that may be done now.
-func Schedule(in ScheduleInput) (work Work) {
+func Schedule(in Input) (work Work) {
 	live := in.Live
 	forHealth, overdue := in.healthWaits()
 	work.Waits, work.HealthOverdue, work.TakenOut = slices.Concat(in.planWaits(), forHealth), overdue, in.takenOut()
@@ -95,7 +98,7 @@ func Schedule(in ScheduleInput) (work Work) {
 }
 
 // planWaits returns the wait for the running or next step, and those of the skipped steps.
-func (in ScheduleInput) planWaits() (waits wait.List) {
+func (in Input) planWaits() (waits wait.List) {
 	switch b := &in.Live.Balancer; {
 	case b.BusyWith != nil:
 		waits = append(waits, in.Live.Wait(wait.Change).About(b.BusyWith.Describe(*b).Action))
@@ -110,7 +113,7 @@ func (in ScheduleInput) planWaits() (waits wait.List) {
 		waits = append(waits, w)
 	}
 	for _, step := range slices.Concat(in.Plan.Skipped, in.Plan.Steps) {
-		if w, _ := in.Holds.WaitOf(step, in.Live); w.Reason != nil { // a wait that is over stays, or it would begin again
+		if w := in.Holds.WaitOf(step, in.Live); w.Reason != nil {
 			waits = append(waits, w)
 		}
 	}
@@ -118,7 +121,7 @@ func (in ScheduleInput) planWaits() (waits wait.List) {
 }
 
 // withFirstStep starts the first step, unless it is in the short backoff of a transient failure.
-func (in ScheduleInput) withFirstStep(work Work) Work {
+func (in Input) withFirstStep(work Work) Work {
 	first, now := in.Plan.Steps[0], in.Live.Now
 	if attemptOf(first, in.Live).RetryAt.After(now) {
 		return work
@@ -140,7 +143,7 @@ func (in ScheduleInput) withFirstStep(work Work) Work {
 }
 
 // takenOut counts a machine as out while its removal or its return is running.
-func (in ScheduleInput) takenOut() hetzner.TargetSet {
+func (in Input) takenOut() hetzner.TargetSet {
 	out, before := hetzner.TargetSet{}, in.Live.Memory.TakenOut
 	for machine := range before.Union(sets.KeySet(in.Wanted.Out)) {
 		_, isTarget := in.Live.TargetOfMachine(machine)
@@ -155,7 +158,7 @@ func (in ScheduleInput) takenOut() hetzner.TargetSet {
 }
 
 // removesSomething reports whether the next write would remove a part from the balancer or from a record.
-func (in ScheduleInput) removesSomething() bool {
+func (in Input) removesSomething() bool {
 	for i, service := range in.Spec.Services {
 		if service.IsLeaving() || in.Records[i].Next.Forgets(service.Record) {
 			return true
@@ -165,7 +168,7 @@ func (in ScheduleInput) removesSomething() bool {
 }
 
 // mayFinalize reports whether none of the skipped steps is needed before a Service can go.
-func (in ScheduleInput) mayFinalize() bool {
+func (in Input) mayFinalize() bool {
 	lastService := in.Wanted.Action != desired.Ensure
 	return !slices.ContainsFunc(in.Plan.Skipped, func(step Step) bool {
 		switch {
@@ -178,7 +181,7 @@ func (in ScheduleInput) mayFinalize() bool {
 	})
 }
 
-func (in ScheduleInput) leaving() map[string]*record.Record {
+func (in Input) leaving() map[string]*record.Record {
 	final := map[string]*record.Record{}
 	for i, service := range in.Spec.Services {
 		if service.IsLeaving() {
@@ -189,8 +192,8 @@ func (in ScheduleInput) leaving() map[string]*record.Record {
 }
 
 // recordsOfCopy notes that this cluster is a copy. Once the original's Nodes are deleted from it, nothing else shows that.
-func (in ScheduleInput) recordsOfCopy() (records map[string]*record.Record) {
-	records = map[string]*record.Record{}
+func (in Input) recordsOfCopy() map[string]*record.Record {
+	records := map[string]*record.Record{}
 	for i, service := range in.Spec.Services {
 		if !in.Live.IsCopy || in.Holds.Unrecorded || service.Record.Balancer.ID != in.Live.Balancer.ID {
 			return nil
@@ -201,7 +204,7 @@ func (in ScheduleInput) recordsOfCopy() (records map[string]*record.Record) {
 }
 
 // recordsBefore returns the records that must be stored before the work starts.
-func (in ScheduleInput) recordsBefore(work Work) map[string]*record.Record {
+func (in Input) recordsBefore(work Work) map[string]*record.Record {
 	records, undo := map[string]*record.Record{}, in.undo(work)
 	backoffs := in.Live.Memory.Attempts.Backoffs(in.Plan.Keys(), in.Live.Now)
 	for i, service := range in.Spec.Services {
@@ -209,7 +212,7 @@ func (in ScheduleInput) recordsBefore(work Work) map[string]*record.Record {
 			next := in.Records[i].Next
 			next.Balancer.Undo, next.Balancer.NewTargets = undo, in.Plan.NewTargets
 			next.Balancer.Backoffs, next.Balancer.Switches = backoffs, in.Plan.Switches
-			next.Balancer.TakenOut = slices.SortedFunc(maps.Keys(work.TakenOut), hetzner.CompareTargets)
+			next.Balancer.TakenOut = hetzner.SortedTargets(lo.Keys(work.TakenOut))
 			records[service.BalancerKey()] = &next
 		}
 	}
@@ -218,8 +221,8 @@ func (in ScheduleInput) recordsBefore(work Work) map[string]*record.Record {
 
 // undo returns the part that is about to be removed for a replacement. A recorded
 // part stays in the record for as long as its replacement is in the plan, or is unconfirmed.
-func (in ScheduleInput) undo(work Work) record.Undo {
-	if len(work.Start) > 0 && HasPart(work.Start[0].Undo) {
+func (in Input) undo(work Work) record.Undo {
+	if len(work.Start) > 0 && work.Start[0].Undo.IsSet() {
 		return work.Start[0].Undo
 	}
 	recorded := in.Live.Record.Undo

@@ -52,7 +52,7 @@ func (s Step) LabelsServer() bool { return s.Target.Via != "" }
 // Replaces reports whether a change adds the replacement for the part in undo.
 // It compares only the removed part, which the records of every release have.
 func Replaces(change hetzner.Change, undo record.Undo) bool {
-	if !HasPart(undo) || hetzner.TraitsOf(change).Creates() {
+	if !undo.IsSet() || hetzner.TraitsOf(change).Creates() {
 		return false
 	}
 	added := change.Apply(hetzner.Balancer{})
@@ -63,9 +63,4 @@ func Replaces(change hetzner.Change, undo record.Undo) bool {
 		return slices.ContainsFunc(added.Listeners, func(l hetzner.Listener) bool { return l.Port != undo.Listener.Port && l.Collides(undo.Listener) })
 	}
 	return slices.ContainsFunc(added.Targets, func(t hetzner.Target) bool { return t != undo.Target && t.Machine() == undo.Target.Machine() })
-}
-
-// HasPart reports whether an Undo has something to put back.
-func HasPart(undo record.Undo) bool {
-	return undo.Attachment.Network != 0 || undo.Listener.Port != 0 || !undo.Target.IsZero()
 }

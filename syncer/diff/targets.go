@@ -97,15 +97,14 @@ func (p *planner) switchAddresses(wanted []hetzner.Target) {
 			p.wait(p.complete(removalOf(old)), wait.Replacement)
 			continue
 		}
-		removal := p.removalFor(old)
-		removal.Undo.Target = old
-		p.replace(removal, p.additionOf(want))
+		p.replace(p.removalFor(old), p.additionOf(want))
 	}
 }
 
 // removalFor returns the removal of a target that makes room for its own replacement.
 func (p *planner) removalFor(old hetzner.Target) Step {
 	removal := removalOf(old)
+	removal.Undo.Target = old
 	if p.have.Reach() == 1 || p.isOnlyWorkingTarget(old) || p.hasOnlyReadyPod(old) {
 		removal.Gap = "the only target has to be removed before it can be added with its other address"
 	}
@@ -135,7 +134,6 @@ func (p *planner) addTarget(want hetzner.Target) {
 			removal := removalOf(old)
 			if old.Machine() == want.Machine() {
 				removal = p.removalFor(old)
-				removal.Undo.Target = old
 			}
 			removal.ReplacedBy = add.Change
 			waits = true

@@ -82,7 +82,7 @@ func (w *walker) withHealth() hetzner.Balancer {
 // send checks the state after a step.
 func (w *walker) send(step diff.Step, refused bool) {
 	w.trail = append(w.trail, step.Description.String())
-	if diff.HasPart(step.Undo) {
+	if step.Undo.IsSet() {
 		w.record.Undo = step.Undo
 	}
 	if refused {

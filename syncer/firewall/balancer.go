@@ -27,17 +27,12 @@ type Need struct {
 	MayRollBack bool
 }
 
-// Request is a Need, and how far the firewall meets it. It is kept between reconciles.
-type Request struct {
+// State is what the firewall means for one balancer. The zero State holds nothing back.
+type State struct {
 	Need Need
 	// Closed are the ports of the Need that are not open yet.
 	Closed []int
-}
-
-// State is what the firewall means for one balancer. The zero State holds nothing back.
-type State struct {
-	Request
-	View View
+	View   View
 	// KeepsFinalizers means that the last Service has to stay until the balancer's address has left the rules.
 	KeepsFinalizers bool
 	// Problem is set once we no longer expect the rules to change soon.
@@ -106,7 +101,7 @@ func nodePortsOf(service *settings.Service) sets.Set[int] {
 // Nothing tells which address a deleted balancer had, so every address without a balancer counts.
 func admitsFormerAddress(view View, live *observe.State) bool {
 	b := &live.Balancer
-	if len(b.Listeners) > 0 && b.Labels[ownership.LabelCluster] != "" {
+	if len(b.Listeners) > 0 && ownership.ClusterOf(b) != "" {
 		return false // its listeners go first, or they are for a Service that another controller serves
 	}
 	inUse := lo.KeyBy(live.Catalog.Balancers(), Source)

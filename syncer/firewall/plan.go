@@ -126,7 +126,7 @@ func (in Input) stillUsed(present Openings) map[Opening][]int {
 func (in Input) portsInUse(b *hetzner.Balancer) []int {
 	need := in.Needs[b.ID]
 	// Any cluster's label counts: while another cluster takes the balancer over, our servers still serve it.
-	served := b.Labels[ownership.LabelCluster] != ""
+	served := ownership.ClusterOf(b) != ""
 	// Without any target, those that are out may come back.
 	mayBePublic := len(b.Targets) == 0 || hasPublicTarget(b) || b.Busy() || b.Stale
 	if need.MayRollBack || served && mayBePublic {

@@ -55,11 +55,8 @@ func Connect(kubeconfig Kubeconfig, hooks Hooks) (*Clients, error) {
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured; run in a pod, or set KUBECONFIG to a kubeconfig file that exists")
 	}
-	if err != nil {
-		return nil, fmt.Errorf("read the kubeconfig: %w", err)
-	}
-	c := &Clients{}
-	if c.Namespace, _, err = loader.Namespace(); err != nil {
+	namespace, _, namespaceErr := loader.Namespace()
+	if err := cmp.Or(err, namespaceErr); err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
 	// There is no rate limit here. The number of workers limits the requests in flight, and the API
@@ -72,7 +69,7 @@ func Connect(kubeconfig Kubeconfig, hooks Hooks) (*Clients, error) {
 		wrapped.Wrap(func(next http.RoundTripper) http.RoundTripper { return &transport{hooks, next} })
 		return wrapped
 	}
-	var errs [4]error
+	c, errs := &Clients{Namespace: namespace}, [4]error{}
 	c.Core, errs[0] = corev1client.NewForConfig(with(hooks))
 	c.Discovery, errs[1] = discoveryclient.NewForConfig(with(hooks))
 	c.Metadata, errs[2] = metadata.NewForConfig(with(hooks))

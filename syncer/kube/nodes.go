@@ -15,11 +15,12 @@ import (
 type Nodes struct {
 	// All is sorted by name.
 	All []*Node
+	// Marked are those that are excluded or leaving, and Cordoned those that are unschedulable.
+	Marked, Cordoned []*Node
 
+	byName   map[string]*Node
 	byServer map[int64][]*Node
-	// A Node is marked if it is excluded or leaving.
-	marked, unmarked []*Node
-	cordoned         []*Node
+	unmarked []*Node
 
 	mu      sync.Mutex
 	byLabel map[string]map[string][]*Node // built for a label key when a selector first uses it
@@ -39,18 +40,13 @@ func NewNodes(all []*Node) *Nodes {
 	slices.SortFunc(all, CompareNodes)
 	marked, unmarked := lo.FilterReject(all, func(node *Node, _ int) bool { return node.Excluded || node.Leaving })
 	return &Nodes{
-		All: all, marked: marked, unmarked: unmarked,
-		cordoned: lo.Filter(all, func(node *Node, _ int) bool { return node.Cordoned }),
+		All: all, Marked: marked, unmarked: unmarked,
+		Cordoned: lo.Filter(all, func(node *Node, _ int) bool { return node.Cordoned }),
+		byName:   lo.KeyBy(all, func(node *Node) string { return node.Name }),
 		byServer: lo.GroupBy(all, func(node *Node) int64 { return node.Server }),
 		byLabel:  map[string]map[string][]*Node{},
 	}
 }
-
-// Marked returns the Nodes that are excluded or leaving.
-func (n *Nodes) Marked() []*Node { return n.marked }
-
-// Cordoned returns the Nodes that are unschedulable.
-func (n *Nodes) Cordoned() []*Node { return n.cordoned }
 
 // UnmarkedAnd returns the Nodes that are not marked, and the given ones, sorted.
 func (n *Nodes) UnmarkedAnd(marked []*Node) []*Node {
@@ -65,15 +61,7 @@ func (n *Nodes) UnmarkedAnd(marked []*Node) []*Node {
 func (n *Nodes) OnServer(id int64) []*Node { return n.byServer[id] }
 
 // Named returns nil if there is no such Node.
-func (n *Nodes) Named(name string) *Node {
-	i, found := slices.BinarySearchFunc(n.All, name, func(node *Node, name string) int {
-		return cmp.Compare(node.Name, name)
-	})
-	if !found {
-		return nil
-	}
-	return n.All[i]
-}
+func (n *Nodes) Named(name string) *Node { return n.byName[name] }
 
 // MayMatch returns a sorted superset of the Nodes that a selector matches.
 func (n *Nodes) MayMatch(selector labels.Selector) []*Node {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/samber/lo"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
 )
 
 // Pods holds the state of a Service's endpoints by Node name.
@@ -27,7 +28,7 @@ func (p Presence) Ready() bool { return p.Serving && !p.Stopping }
 
 // InRollout reports whether one Node has only terminating pods, and another has a ready one.
 func (pods Pods) InRollout() bool {
-	return pods.AnyReady() && pods.count(func(p Presence) bool { return p.Terminating }) > 0
+	return pods.AnyReady() && pods.count(isTerminating) > 0
 }
 
 // CountReady returns how many Nodes have a ready pod.
@@ -44,10 +45,7 @@ func (pods Pods) count(holds func(Presence) bool) int { return lo.CountBy(lo.Val
 // NewPods skips slices that are nil.
 func NewPods(all ...*discoveryv1.EndpointSlice) Pods {
 	pods := Pods{}
-	for _, slice := range all {
-		if slice == nil {
-			continue
-		}
+	for _, slice := range lo.Compact(all) {
 		for _, endpoint := range slice.Endpoints {
 			if endpoint.NodeName != nil {
 				earlier, hasOthers := pods[*endpoint.NodeName]
@@ -59,12 +57,11 @@ func NewPods(all ...*discoveryv1.EndpointSlice) Pods {
 }
 
 func (p Presence) with(c discoveryv1.EndpointConditions, hasOthers bool) Presence {
-	terminating := c.Terminating != nil && *c.Terminating
 	// A missing condition counts as true. kube-proxy goes by "serving" for a terminating endpoint, and by "ready" for
 	// the others. With publishNotReadyAddresses an endpoint is ready without serving.
-	serving := *cmp.Or(c.Serving, new(true))
+	terminating, serving := ptr.Deref(c.Terminating, false), ptr.Deref(c.Serving, true)
 	if !terminating {
-		serving = *cmp.Or(c.Serving, c.Ready, new(true)) || c.Ready != nil && *c.Ready
+		serving = *cmp.Or(c.Serving, c.Ready, new(true)) || ptr.Deref(c.Ready, false)
 	}
 	ready := p.Ready() || serving && !terminating
 	return Presence{
@@ -85,3 +82,8 @@ func OnlyEndpointsWithoutNode(all []*discoveryv1.EndpointSlice) (found bool) {
 	}
 	return found
 }
+
+// AllTerminating reports whether every pod is terminating.
+func (pods Pods) AllTerminating() bool { return pods.count(isTerminating) == len(pods) }
+
+func isTerminating(p Presence) bool { return p.Terminating }

@@ -8,6 +8,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -48,7 +49,7 @@ func TestParseIgnoresHowThePairIsWritten(t *testing.T) {
 		"one file":        func([]byte) []byte { return slices.Concat(key, certificate) },
 	} {
 		got := ParseSecret(tlsSecret(write(certificate), write(key))).Pair
-		if got.Chain != want.Pair.Chain || got.Digest != want.Pair.Digest || !got.Key.Equal(want.Pair.Key) {
+		if got.Chain != want.Pair.Chain || got.Digest != want.Pair.Digest || !reflect.DeepEqual(got.Key, want.Pair.Key) {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}

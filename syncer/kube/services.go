@@ -21,13 +21,13 @@ type Services struct {
 
 	mu      sync.Mutex
 	written map[string]*corev1.Service
-	// OnWrite, if it is set, is called whenever Latest may have a different result for a key.
+	// OnWrite is called whenever Latest may have a different result for a key.
 	OnWrite func(key string)
 }
 
 // NewServices returns a writer.
 func NewServices(client corev1client.ServicesGetter) *Services {
-	return &Services{client: client, written: map[string]*corev1.Service{}}
+	return &Services{client: client, written: map[string]*corev1.Service{}, OnWrite: func(string) {}}
 }
 
 // Latest returns the cached Service, or the result of our own write if the cache does not have that yet.
@@ -91,15 +91,10 @@ func (s *Services) SetStatus(ctx context.Context, service *corev1.Service, statu
 
 func (s *Services) send(ctx context.Context, service *corev1.Service, p patch, subresource ...string) (*corev1.Service, error) {
 	p.Metadata.UID, p.Metadata.ResourceVersion = service.UID, service.ResourceVersion
-	body, err := json.Marshal(p)
-	if err != nil {
-		return nil, err
-	}
+	body, _ := json.Marshal(p) // it has only types that can be encoded
 	written, err := s.client.Services(service.Namespace).Patch(ctx, service.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: Name}, subresource...)
 	key := service.Namespace + "/" + service.Name
-	if s.OnWrite != nil {
-		defer s.OnWrite(key)
-	}
+	defer s.OnWrite(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {

@@ -2,7 +2,6 @@ package observe
 
 import (
 	"errors"
-	"maps"
 	"time"
 
 	"github.com/samber/lo"
@@ -45,14 +44,13 @@ var ErrRolledBack = &hetzner.Error{Kind: hetzner.Refused, Message: "the target d
 
 // after returns a copy with one more result. An addition that the step has rolled back counts as refused.
 func (all Attempts) after(r StepResult, generation int, timings wait.Timings) Attempts {
-	next := Attempts{}
-	maps.Copy(next, all)
+	next := lo.Assign(all) // a copy
 	next[r.Key] = all[r.Key].after(r, generation, timings)
 	if r.Err == nil { // a Service that keeps changing may ask for a new value each time
 		next[r.PartKey()] = all[r.PartKey()].after(r, generation, timings)
 	}
 	if r.RollsBack && r.Removes && r.Err == nil {
-		addition := hetzner.TraitsOf(additionsOf(r.Added)[0])
+		addition := hetzner.TraitsOf(r.Added.Addition())
 		refusal := StepResult{Traits: addition, Err: ErrRolledBack, At: r.At, CausedGap: true, Added: r.Added}
 		a := all[addition.Key].after(refusal, generation, timings)
 		a.inRow, a.inGeneration = 0, 0
@@ -149,8 +147,8 @@ func (a Attempt) RefusesMachine() bool {
 
 // IsAboutToken reports whether Hetzner does not accept the token, or does not let it write.
 func IsAboutToken(err error) bool {
-	e, ok := errors.AsType[*hetzner.Error](err)
-	return ok && (e.Kind == hetzner.Unauthorized || e.Code == "forbidden" || e.Code == "token_readonly")
+	e := hetzner.ErrorOf(err)
+	return e.Kind == hetzner.Unauthorized || e.Code == "forbidden" || e.Code == "token_readonly"
 }
 
 // IsReverted reports whether another tool keeps reverting the step.
@@ -167,11 +165,11 @@ func (a Attempt) InBackoff(now time.Time) bool {
 }
 
 // RefusedMachines returns the targets that cannot be added.
-func (all Attempts) RefusedMachines() map[hetzner.Target]bool {
-	refused := map[hetzner.Target]bool{}
+func (all Attempts) RefusedMachines() hetzner.TargetSet {
+	refused := hetzner.TargetSet{}
 	for _, a := range all {
 		if a.RefusesMachine() {
-			refused[a.Target.Machine()] = true
+			refused.Insert(a.Target.Machine())
 		}
 	}
 	return refused
@@ -190,9 +188,7 @@ func (all Attempts) WasRefused(change hetzner.Change) bool {
 
 // Pruned returns a copy without the attempts that are not planned, and whose last try and backoff ended before a time.
 func (all Attempts) Pruned(planned sets.Set[hetzner.Key], before time.Time) Attempts {
-	all = maps.Clone(all)
-	maps.DeleteFunc(all, func(key hetzner.Key, a Attempt) bool {
+	return lo.OmitBy(all, func(key hetzner.Key, a Attempt) bool {
 		return !planned.Has(key) && a.RetryAt.Before(before) && a.At.Before(before)
 	})
-	return all
 }

@@ -1,7 +1,6 @@
 package observe
 
 import (
-	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -21,9 +20,8 @@ func (all Attempts) Backoffs(planned sets.Set[hetzner.Key], now time.Time) (back
 		if !a.isRolledBack() || !planned.Has(key) && a.RetryAt.Before(now) {
 			continue
 		}
-		b := a.Added
-		b.Tries, b.Until = a.gaps, a.RetryAt.UTC()
-		if refusal, _ := errors.AsType[*hetzner.Error](a.Err); refusal != ErrRolledBack {
+		b := record.Backoff{Part: a.Added, Tries: a.gaps, Until: a.RetryAt.UTC()}
+		if refusal := hetzner.ErrorOf(a.Err); refusal != ErrRolledBack {
 			b.Code, b.Message = refusal.Code, refusal.Message
 		}
 		backoffs = append(backoffs, b)
@@ -34,17 +32,18 @@ func (all Attempts) Backoffs(planned sets.Set[hetzner.Key], now time.Time) (back
 
 // WithRecorded returns the attempts with the recorded backoffs that they lack.
 func (all Attempts) WithRecorded(backoffs []record.Backoff) Attempts {
-	if len(backoffs) == 0 {
-		return all
-	}
 	next := Attempts{}
 	for _, b := range backoffs {
 		refusal := ErrRolledBack
 		if b.Message != "" {
 			refusal = &hetzner.Error{Kind: hetzner.Refused, Code: b.Code, Message: b.Message}
 		}
-		for _, change := range additionsOf(b) {
-			result := StepResult{Traits: hetzner.TraitsOf(change), Err: refusal, CausedGap: true, Added: b}
+		changes := []hetzner.Change{b.Addition()}
+		if b.Listener.Port != 0 {
+			changes = append(changes, hetzner.UpdateListener{Listener: b.Listener})
+		}
+		for _, change := range changes {
+			result := StepResult{Traits: hetzner.TraitsOf(change), Err: refusal, CausedGap: true, Added: b.Part}
 			next[result.Key] = Attempt{StepResult: result, RetryAt: b.Until, failures: b.Tries, gaps: b.Tries}
 		}
 	}
@@ -52,19 +51,8 @@ func (all Attempts) WithRecorded(backoffs []record.Backoff) Attempts {
 	return next
 }
 
-// additionsOf returns the changes that add the part in a backoff.
-func additionsOf(b record.Backoff) []hetzner.Change {
-	switch {
-	case b.Attachment.Network != 0:
-		return []hetzner.Change{hetzner.Attach{To: b.Attachment}}
-	case b.Listener.Port != 0:
-		return []hetzner.Change{hetzner.AddListener{Listener: b.Listener}, hetzner.UpdateListener{Listener: b.Listener}}
-	}
-	return []hetzner.Change{hetzner.AddTarget{Target: b.Target}}
-}
-
 // AddedBy returns the part that a change adds.
-func AddedBy(change hetzner.Change) record.Backoff {
+func AddedBy(change hetzner.Change) record.Part {
 	traits := hetzner.TraitsOf(change)
-	return record.Backoff{Attachment: change.Apply(hetzner.Balancer{}).Attachment, Target: traits.Target, Listener: traits.Listener}
+	return record.Part{Attachment: change.Apply(hetzner.Balancer{}).Attachment, Target: traits.Target, Listener: traits.Listener}
 }

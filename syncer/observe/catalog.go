@@ -25,8 +25,9 @@ type Catalog struct {
 	project *hetzner.Snapshot
 	timings wait.Timings
 
-	needs Needs
-	waits wait.List
+	// Needs and Waits are what the lookups so far need, and what they wait for.
+	Needs Needs
+	Waits wait.List
 }
 
 // Needs is what the lookups have to be based on.
@@ -35,9 +36,6 @@ type Needs struct {
 	// Secrets have to be read again.
 	Secrets []types.NamespacedName
 }
-
-// Result returns what the lookups so far need, and what they wait for.
-func (c *Catalog) Result() (Needs, wait.List) { return c.needs, c.waits }
 
 // Balancers returns all balancers of the project, as of the last audit.
 func (c *Catalog) Balancers() []*hetzner.Balancer { return c.project.Balancers.Items }
@@ -53,19 +51,15 @@ func (c *Catalog) Servers() hetzner.Servers { return c.serversSince(hetzner.AnyT
 func (c *Catalog) ServersFor(node *kube.Node) hetzner.Servers { return c.serversSince(node.Seen) }
 
 func (c *Catalog) serversSince(notBefore time.Time) hetzner.Servers {
-	require(&c.needs.Servers, notBefore)
+	require(&c.Needs.Servers, notBefore)
 	return c.project.Servers.Items
 }
 
 // Network finds a network by its name or ID.
 func (c *Catalog) Network(reference string) (hetzner.Network, bool) {
-	require(&c.needs.Networks, c.in.Now.Add(-c.timings.ListingMaxAge))
-	network, ok := findByNameOrID(c.project.Networks.Items, reference,
+	require(&c.Needs.Networks, c.in.Now.Add(-c.timings.ListingMaxAge))
+	return findByNameOrID(c.project.Networks.Items, reference, c.RecheckNetworks,
 		func(n hetzner.Network) (int64, string) { return n.ID, n.Name })
-	if !ok {
-		c.RecheckNetworks()
-	}
-	return network, ok
 }
 
 // Certificates returns all certificates of the project.
@@ -73,23 +67,24 @@ func (c *Catalog) Certificates() []hetzner.Certificate { return c.CertificatesSi
 
 // CertificatesSince returns a listing that is newer than an event.
 func (c *Catalog) CertificatesSince(event time.Time) []hetzner.Certificate {
-	require(&c.needs.Certificates, wait.Latest(event, c.in.Now.Add(-c.timings.ListingMaxAge)))
+	require(&c.Needs.Certificates, wait.Latest(event, c.in.Now.Add(-c.timings.ListingMaxAge)))
 	return c.project.Certificates.Items
 }
 
 // Certificate finds a certificate by its name or ID.
 func (c *Catalog) Certificate(reference string) (hetzner.Certificate, bool) {
-	certificate, ok := findByNameOrID(c.Certificates(), reference,
+	return findByNameOrID(c.Certificates(), reference, c.RecheckCertificates,
 		func(c hetzner.Certificate) (int64, string) { return c.ID, c.Name })
-	if !ok {
-		c.RecheckCertificates()
-	}
-	return certificate, ok
+}
+
+// HasCertificateNamed reports whether a name is taken.
+func (c *Catalog) HasCertificateNamed(name string) bool {
+	return slices.ContainsFunc(c.Certificates(), func(other hetzner.Certificate) bool { return other.Name == name })
 }
 
 // AwaitCertificate has the certificates read again until a pending one is issued.
 func (c *Catalog) AwaitCertificate(pending hetzner.Certificate) {
-	c.wait(wait.Certificate, config.Quote(pending.Name), c.poll(&c.needs.Certificates, pending.Created))
+	c.wait(wait.Certificate, config.Quote(pending.Name), c.poll(&c.Needs.Certificates, pending.Created))
 }
 
 // AwaitHealth notes a wait for a health check to pass, and reports whether the last read was too early to tell.
@@ -100,31 +95,31 @@ func (c *Catalog) AwaitHealth(w wait.Wait, check hetzner.Check, polls bool) (pen
 	due := w.Since.Add(wait.KubeProxySync + check.Delay() + hetzner.ReadLag)
 	pause := max(wait.MinPoll, interval/3, c.in.Now.Sub(due)/2)
 	if polls && pause < c.in.Resolver.Config.ResyncInterval {
-		require(&c.needs.Balancer, c.in.Now.Add(-pause*3/4))
+		require(&c.Needs.Balancer, c.in.Now.Add(-pause*3/4))
 		w.Until = readAt.Add(pause)
 	}
-	c.waits = append(c.waits, w)
+	c.Waits = append(c.Waits, w)
 	return readAt.Before(due)
 }
 
 // PrimaryIP finds a Primary IP by its address or ID. It returns nil if the project has none.
 func (c *Catalog) PrimaryIP(reference string) *hetzner.PrimaryIP {
-	c.needs.PrimaryIPs, c.needs.PrimaryIP = append(c.needs.PrimaryIPs, reference), c.recent()
+	c.Needs.PrimaryIPs, c.Needs.PrimaryIP = append(c.Needs.PrimaryIPs, reference), c.recent()
 	return c.project.PrimaryIPs[reference].Items
 }
 
 // RecheckServers asks for a recent listing. Call it before you report a
 // problem, or interrupt traffic, because of what the servers show.
-func (c *Catalog) RecheckServers() { require(&c.needs.Servers, c.recent()) }
+func (c *Catalog) RecheckServers() { require(&c.Needs.Servers, c.recent()) }
 
 // RecheckBalancers asks for a listing of the balancers that is newer than an event.
-func (c *Catalog) RecheckBalancers(event time.Time) { require(&c.needs.Balancers, event) }
+func (c *Catalog) RecheckBalancers(event time.Time) { require(&c.Needs.Balancers, event) }
 
 // RecheckNetworks is RecheckServers for networks.
-func (c *Catalog) RecheckNetworks() { require(&c.needs.Networks, c.recent()) }
+func (c *Catalog) RecheckNetworks() { require(&c.Needs.Networks, c.recent()) }
 
 // RecheckCertificates is RecheckServers for certificates.
-func (c *Catalog) RecheckCertificates() { require(&c.needs.Certificates, c.recent()) }
+func (c *Catalog) RecheckCertificates() { require(&c.Needs.Certificates, c.recent()) }
 
 // recent is never before the last edit. The longer ago that was, the older a listing may be.
 func (c *Catalog) recent() time.Time {
@@ -147,12 +142,12 @@ func (c *Catalog) confirmAbsence(recordedID int64) bool {
 		c.wait(wait.Listing, "", createVisibleAt)
 		return false
 	}
-	require(&c.needs.Balancers, createVisibleAt)
+	require(&c.Needs.Balancers, createVisibleAt)
 	if recordedID == 0 {
 		return true
 	}
 	// A paged listing can miss a balancer. Only a read by ID proves that it is deleted.
-	c.needs.BalancerID, c.needs.Balancer = recordedID, hetzner.AnyTime
+	c.Needs.BalancerID, c.Needs.Balancer = recordedID, hetzner.AnyTime
 	deleted := slices.Contains(c.project.Gone, recordedID)
 	if !deleted {
 		c.wait(wait.Listing, "", c.in.Now.Add(wait.Tick))
@@ -161,13 +156,13 @@ func (c *Catalog) confirmAbsence(recordedID int64) bool {
 }
 
 func (c *Catalog) wait(reason *wait.Reason, detail string, until time.Time) {
-	c.waits = append(c.waits, c.in.Wait(reason).About(detail).At(until))
+	c.Waits = append(c.Waits, c.in.Wait(reason).About(detail).At(until))
 }
 
 func require(listing *time.Time, notBefore time.Time) { *listing = wait.Latest(*listing, notBefore) }
 
-// findByNameOrID prefers an ID, as Hetzner's own tools do.
-func findByNameOrID[T any](items []T, reference string, identify func(T) (int64, string)) (found T, ok bool) {
+// findByNameOrID prefers an ID, as Hetzner's own tools do. It calls recheck if there is no such item.
+func findByNameOrID[T any](items []T, reference string, recheck func(), identify func(T) (int64, string)) (found T, ok bool) {
 	for _, item := range items {
 		id, name := identify(item)
 		if strconv.FormatInt(id, 10) == reference {
@@ -176,6 +171,9 @@ func findByNameOrID[T any](items []T, reference string, identify func(T) (int64,
 		if name == reference {
 			found, ok = item, true
 		}
+	}
+	if !ok {
+		recheck()
 	}
 	return found, ok
 }
@@ -187,7 +185,7 @@ func (c *Catalog) KnownTypes() []hetzner.Type {
 }
 
 // ListTypes asks for Hetzner's own list of types, in place of the estimate.
-func (c *Catalog) ListTypes() { require(&c.needs.Types, hetzner.AnyTime.Add(1)) }
+func (c *Catalog) ListTypes() { require(&c.Needs.Types, hetzner.AnyTime.Add(1)) }
 
 // KnownType finds a type by its name. One that is not found has no room for anything.
 func (c *Catalog) KnownType(name string) (hetzner.Type, bool) {
@@ -201,10 +199,10 @@ func (c *Catalog) KnownType(name string) (hetzner.Type, bool) {
 
 // OfferedType is KnownType for a type that is about to be ordered. The estimate serves until Hetzner refuses an order.
 func (c *Catalog) OfferedType(name string) (hetzner.Type, bool) {
-	require(&c.needs.Types, hetzner.AnyTime)
+	require(&c.Needs.Types, hetzner.AnyTime)
 	t, found := c.KnownType(name)
 	if !found {
-		require(&c.needs.Types, c.recent())
+		require(&c.Needs.Types, c.recent())
 	}
 	return t, found && !t.IsWithdrawn(c.in.Now)
 }
@@ -214,17 +212,17 @@ func (c *Catalog) Locations() []hetzner.Location {
 	return lo.CoalesceSliceOrEmpty(c.project.Locations.Items, hetzner.KnownLocations)
 }
 
-// Location finds a location by its name.
-func (c *Catalog) Location(name string) (hetzner.Location, bool) {
+// ZoneOf returns the network zone of a location, or "" if there is no such location.
+func (c *Catalog) ZoneOf(name string) string {
 	location, found := lo.Find(c.Locations(), func(l hetzner.Location) bool { return l.Name == name })
 	if !found && name != "" {
 		c.RecheckLocations()
 	}
-	return location, found
+	return location.Zone
 }
 
 // RecheckLocations is RecheckServers for locations.
-func (c *Catalog) RecheckLocations() { require(&c.needs.Locations, c.recent()) }
+func (c *Catalog) RecheckLocations() { require(&c.Needs.Locations, c.recent()) }
 
 // Secret returns a TLS Secret. There is no watch, so it also waits for the next read.
 func (c *Catalog) Secret(namespace, name string) kube.Secret {
@@ -237,7 +235,7 @@ func (c *Catalog) Secret(namespace, name string) kube.Secret {
 	if expiry := secret.ReadAt.Add(maxAge); expiry.After(c.in.Now) && !secret.ReadAt.Before(c.in.EditedAt) {
 		c.wait(wait.Secret, key.String(), expiry)
 	} else {
-		c.needs.Secrets = append(c.needs.Secrets, key)
+		c.Needs.Secrets = append(c.Needs.Secrets, key)
 	}
 	return secret
 }

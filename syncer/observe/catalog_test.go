@@ -61,7 +61,7 @@ func TestCatalogPrefersAnIDToAName(t *testing.T) {
 }
 
 func TestCatalogWaits(t *testing.T) {
-	is := Table(t, func(r *Result) []*wait.Reason { _, waits := r.Live.Catalog.Result(); return Reasons(waits) })
+	is := Table(t, func(r *Result) []*wait.Reason { return Reasons(r.Live.Catalog.Waits) })
 	is("nothing", nil)
 	is("not listed", List(wait.Listing), unlisted)
 	is("an unanswered create", List(wait.Listing), createUnanswered)

@@ -74,7 +74,7 @@ func attemptsWhileDown(s *State) Attempts {
 	}
 	w := s.Wait(wait.OldAddress).Lasting(wait.UnhealthyGrace, s.Now)
 	if !w.Over {
-		s.Catalog.waits = append(s.Catalog.waits, w)
+		s.Catalog.Waits = append(s.Catalog.Waits, w)
 		return attempts
 	}
 	for key, a := range rolledBack {

@@ -68,13 +68,13 @@ type StepResult struct {
 	// Urgent means that traffic may be waiting for the step.
 	Urgent bool
 	// Added has the part that the step adds if it has CausedGap, or the one that a rollback removes.
-	Added record.Backoff
+	Added record.Part
 	// RollsBack means that the step belongs to a rollback. If it removes a target, that one never passed its check.
 	RollsBack bool
 }
 
-// WithRecorded returns the memory with what a restart has lost, and the record has kept.
-func (m Memory) WithRecorded(recorded record.Balancer) Memory {
+// withRecorded returns the memory with what a restart has lost, and the record has kept.
+func (m Memory) withRecorded(recorded record.Balancer) Memory {
 	m.Attempts = m.Attempts.WithRecorded(recorded.Backoffs)
 	if m.Generation == 0 {
 		m.TakenOut = sets.New(recorded.TakenOut...)

@@ -83,7 +83,7 @@ func TestMachineIsRefusedOnlyForItsOwnFault(t *testing.T) {
 		hetzner.Unauthorized: false, hetzner.Unanswered: false,
 	} {
 		t.Run(fmt.Sprint(kind), func(t *testing.T) {
-			Equal(t, want, after(times(3, failed(kind))...).Attempts.RefusedMachines()[target])
+			Equal(t, want, after(times(3, failed(kind))...).Attempts.RefusedMachines().Has(target))
 		})
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
@@ -34,6 +36,8 @@ type Input struct {
 	EndpointsWithoutNode sets.Set[string]
 
 	Memory Memory
+	// Ended are the steps that have ended since Memory was returned.
+	Ended []StepResult
 	// EditedAt is when an edit of a Service of the group last took effect.
 	EditedAt time.Time
 	Now      time.Time
@@ -47,21 +51,17 @@ type State struct {
 	Balancer hetzner.Balancer
 	// Record is what the Services' records say about the balancer.
 	Record record.Balancer
-	// FromOtherCluster means that the balancer is about to be taken over from another cluster.
-	FromOtherCluster bool
 	// IsCopy means that this cluster is a restored copy, and the balancer serves the original.
 	IsCopy bool
 	// OtherServices names, by listen port, the Service outside the group that a listener serves.
 	OtherServices map[int]string
 	ServerLabels  ServerLabels
-	// Locations holds, by key, all balancers of each Service that has or lists several.
-	Locations map[string]*ownership.Locations
 	// Down holds the keys of the Services that have a port which no target serves.
 	Down sets.Set[string]
 	// HasIPTargets means that a live target is an IP address.
 	HasIPTargets bool
 	// Refused holds the machines that Hetzner did not accept as targets.
-	Refused map[hetzner.Target]bool
+	Refused hetzner.TargetSet
 	// PodStops is keyed by Service.
 	PodStops map[string]PodStops
 	Catalog  *Catalog
@@ -76,10 +76,11 @@ type State struct {
 // Build describes the state of in.Group. What it lacks of Hetzner, it notes in the catalog.
 func Build(in Input) *State {
 	s := &State{
-		Input: in, Balancer: hetzner.Balancer{Public: true}, Record: SharedRecord(in.Group), FromOtherCluster: in.Resolver.FromOtherCluster(in.Group),
-		Refused: in.Memory.Attempts.RefusedMachines(),
-		Config:  in.Resolver.Config, Timings: wait.TimingsFor(in.Resolver.Config.ResyncInterval),
+		Input: in, Balancer: hetzner.Balancer{Public: true}, Record: sharedRecord(in.Group),
+		Config: in.Resolver.Config, Timings: wait.TimingsFor(in.Resolver.Config.ResyncInterval),
 	}
+	s.Memory = in.Memory.withRecorded(s.Record).After(in.Ended, s.Timings)
+	s.Refused = s.Memory.Attempts.RefusedMachines()
 	if s.Adopted() && s.Record.ID == 0 {
 		// The record lists the parts of a balancer that was never created. Those of this one are somebody else's.
 		s.Record.Targets, s.Record.Labels, s.Record.ReverseDNS = nil, nil, nil
@@ -90,31 +91,29 @@ func Build(in Input) *State {
 		s.Balancer = *in.Group.Balancer
 	}
 	if in.Group.Refusal == nil {
-		s.ServerLabels, s.Balancer.Targets = findServerLabels(s.Balancer, in.Group.Members, s.Config.ClusterID, s.Catalog)
+		s.ServerLabels, s.Balancer.Targets = findServerLabels(s)
 	}
 	s.byMachine = make(map[hetzner.Target]hetzner.Target, len(s.Balancer.Targets))
 	for _, target := range s.Balancer.Targets {
 		s.byMachine[target.Machine()] = target
 		s.HasIPTargets = s.HasIPTargets || target.IP != ""
 	}
-	s.Locations = map[string]*ownership.Locations{}
-	for _, m := range in.Group.Members {
-		if set := in.Resolver.Locations(m.Key); set != nil {
-			s.Locations[m.Key] = set
-		}
-	}
 	s.OtherServices, s.PodStops = findOtherServices(s), findPodStops(s)
 	if refusal := copyRefusal(s); refusal != nil {
 		s.Group.Refusal, s.IsCopy = refusal, true
 	}
-	s.Phase, s.Problems = findPhase(s.Input, s.Record, s.Catalog)
+	s.Phase = findPhase(s)
+	if s.Phase.Managed() && !isClusterProject(s) {
+		s.Phase = Unknown
+		s.Problems.AddForAll(projectUnconfirmed)
+	}
 	s.Down = findDown(s)
 	s.Memory.Attempts = attemptsWhileDown(s)
 	return s
 }
 
-// SharedRecord takes the oldest record that names a balancer, or else the oldest record.
-func SharedRecord(group ownership.Group) (shared record.Balancer) {
+// sharedRecord takes the oldest record that names a balancer, or else the oldest record.
+func sharedRecord(group ownership.Group) (shared record.Balancer) {
 	for _, member := range slices.Backward(group.Members) {
 		if member.Recorded() && (member.Record.Balancer.ID != 0 || shared.ID == 0) {
 			shared = member.Record.Balancer
@@ -161,7 +160,7 @@ func (s *State) TargetOf(node *kube.Node) (hetzner.Target, bool) {
 	}
 	server := node.Server
 	if server == 0 && !node.Dedicated {
-		isTarget := func(server *hetzner.Server) bool { return s.byMachine[hetzner.Target{Server: server.ID}].Server != 0 }
+		isTarget := func(server *hetzner.Server) bool { return lo.HasKey(s.byMachine, hetzner.Target{Server: server.ID}) }
 		if found := kube.FindServers(node, s.Catalog.Servers(), isTarget); len(found) == 1 {
 			server = found[0].ID
 		}
@@ -178,9 +177,12 @@ func (s *State) TargetOf(node *kube.Node) (hetzner.Target, bool) {
 }
 
 // NodeOf returns the Node of a live target, or nil if there is none.
-func (s *State) NodeOf(target hetzner.Target) *kube.Node {
+func (s *State) NodeOf(target hetzner.Target) *kube.Node { return lo.FirstOrEmpty(s.nodesOf(target)) }
+
+// nodesOf returns several Nodes if a server has joined again under another name.
+func (s *State) nodesOf(target hetzner.Target) []*kube.Node {
 	if nodes := s.Nodes.OnServer(target.Server); target.Server != 0 && len(nodes) > 0 {
-		return nodes[0]
+		return nodes
 	}
 	candidates := s.Nodes.OnServer(0)
 	if target.IP != "" {
@@ -188,10 +190,16 @@ func (s *State) NodeOf(target hetzner.Target) *kube.Node {
 	}
 	for _, node := range candidates {
 		if own, ok := s.TargetOf(node); ok && own.Machine() == target.Machine() {
-			return node
+			return []*kube.Node{node}
 		}
 	}
 	return nil
+}
+
+// IsNamedTarget is IsTarget for a Node that may not exist.
+func (s *State) IsNamedTarget(name string) bool {
+	node := s.Nodes.Named(name)
+	return node != nil && s.IsTarget(node)
 }
 
 // UsesPrivateTargets reports whether most live targets are reached through the

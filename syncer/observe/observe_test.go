@@ -59,7 +59,7 @@ func TestUsesPrivateTargets(t *testing.T) {
 
 func TestServerLabels(t *testing.T) {
 	const key = observe.ServerLabelPrefix + "a"
-	selector := observe.Selector(key, "ours", false)
+	selector := hetzner.Target{Selector: key + "=ours"}
 	recorded := func(f *Fixture) { f.Record.Balancer.ServerLabel = key }
 	labelled := Server(hetzner.Server{ID: 7, Labels: map[string]string{key: "ours"}})
 	ofOther := func(f *Fixture) { f.Project.Balancers.Items = List(&hetzner.Balancer{ID: 2, Targets: List(selector)}) }

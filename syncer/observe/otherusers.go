@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
@@ -19,24 +21,23 @@ import (
 func copyRefusal(s *State) *problem.Problem {
 	b, cluster := &s.Balancer, s.Config.ClusterID
 	knowsUID := func(m ownership.Member) bool {
-		recorded := m.Service != nil && m.Record.UID == m.Service.UID && m.Record.Balancer.ID == b.ID
-		return recorded || m.Service != nil && b.Labels[ownership.LabelHCCM] == string(m.Service.UID)
+		uid := lo.FromPtr(m.Service).UID
+		return uid != "" && (m.Record.UID == uid && m.Record.Balancer.ID == b.ID || b.Labels[ownership.LabelHCCM] == string(uid))
 	}
-	isClaimed := b.Labels[ownership.LabelCluster] == cluster ||
+	isClaimed := ownership.ClusterOf(b) == cluster ||
 		slices.ContainsFunc(s.Group.Members, func(m ownership.Member) bool { return m.TakenOver || m.Record.Balancer.ID != 0 })
 	// A Service that has its UID still has its balancer when its Nodes are replaced. But a snapshot of etcd has the UIDs
 	// too. It shows when the daemon starts, by targets whose Nodes are there and do not report.
-	_, wasRefused := s.Memory.Waits.Find(wait.Original)
 	startsWithSilentNodes := s.Memory.Generation == 0 && slices.ContainsFunc(b.Targets, s.isSilentNode)
-	mayBeSnapshot := wasRefused || s.Record.Copy || startsWithSilentNodes
+	mayBeSnapshot := s.Memory.Waits.Has(wait.Original) || s.Record.Copy || startsWithSilentNodes
 	if !s.Exists() || !isClaimed || slices.ContainsFunc(s.Group.Members, knowsUID) && !mayBeSnapshot {
 		return nil
 	}
 	source := cluster
-	if b.Labels[ownership.LabelCluster] == "" {
+	if ownership.ClusterOf(b) == "" {
 		source = "unlabelled"
 	}
-	if s.FromOtherCluster || slices.Contains(s.Config.TakeOverFrom, source) || !waitsForOriginal(s) {
+	if s.Group.FromOtherCluster || slices.Contains(s.Config.TakeOverFrom, source) || !waitsForOriginal(s) {
 		return nil
 	}
 	return &problem.Problem{
@@ -51,47 +52,46 @@ func copyRefusal(s *State) *problem.Problem {
 // waitsForOriginal stays true for a while after the last passed check,
 // so that a short outage does not cost the original its balancer.
 func waitsForOriginal(s *State) bool {
-	w := s.Wait(wait.Original)
-	_, wasRefused := s.Memory.Waits.Find(wait.Original)
-	mayRecover := wasRefused && s.Balancer.Reach() > 0 && !s.hasReportingNode()
+	if s.hasReportingNode() {
+		return false
+	}
+	w, working := s.Wait(wait.Original), WorkingMachines(s.Catalog.Balancers(), s.Config.ClusterID)
+	mayRecover := s.Memory.Waits.Has(wait.Original) && s.Balancer.Reach() > 0
 	switch {
-	case servesOtherNodes(s):
+	case ServesOtherCluster(&s.Balancer, s.isForGroup, working, s.isReportingNode):
 		w.Since = s.Now
 	case !mayRecover || s.Now.Sub(w.Since) >= wait.OriginalGrace:
 		return false
 	}
-	s.Catalog.waits = append(s.Catalog.waits, w)
+	s.Catalog.Waits = append(s.Catalog.Waits, w)
 	return true
-}
-
-// servesOtherNodes reports whether the balancer has a working target, and none that is a Node of this cluster.
-func servesOtherNodes(s *State) bool {
-	if s.hasReportingNode() {
-		return false
-	}
-	if healthy := HealthyMachines(&s.Balancer, s.isForGroup); len(healthy) > 0 {
-		return ServesOtherCluster(healthy, s.isReportingNode)
-	}
-	// A balancer that is retained, or whose pods are down, passes no check. The cluster's others show that its targets live.
-	working := WorkingMachines(s.Catalog.Balancers(), s.Config.ClusterID)
-	return ServesOtherCluster(working.Intersection(s.Balancer.Machines()), s.isReportingNode)
 }
 
 // WorkingMachines returns the machines that pass a check of any balancer that a cluster has created.
 func WorkingMachines(all []*hetzner.Balancer, cluster string) hetzner.TargetSet {
 	working := hetzner.TargetSet{}
 	for _, b := range all {
-		if b.Labels[ownership.LabelOrigin] == string(record.Created) && b.Labels[ownership.LabelCluster] == cluster {
-			maps.Copy(working, HealthyMachines(b, func(hetzner.Listener) bool { return true }))
+		if ownership.OriginOf(b) == record.Created && ownership.ClusterOf(b) == cluster {
+			maps.Copy(working, healthyMachines(b, EveryListener))
 		}
 	}
 	return working
 }
 
 // ServesOtherCluster reports whether a balancer has healthy machines, none of which is a Node that reports to this cluster.
-func ServesOtherCluster(healthy hetzner.TargetSet, isReportingNode func(hetzner.Target) bool) bool {
+// A balancer that is retained, or whose pods are down, passes no check. Its machines then count if they are working.
+func ServesOtherCluster(
+	b *hetzner.Balancer, counts func(hetzner.Listener) bool, working hetzner.TargetSet, isReportingNode func(hetzner.Target) bool,
+) bool {
+	healthy := healthyMachines(b, counts)
+	if len(healthy) == 0 {
+		healthy = working.Intersection(b.Machines())
+	}
 	return len(healthy) > 0 && !slices.ContainsFunc(healthy.UnsortedList(), isReportingNode)
 }
+
+// EveryListener lets the checks of all listeners count.
+func EveryListener(hetzner.Listener) bool { return true }
 
 // hasReportingNode also counts the Nodes that we have taken out for a while.
 func (s *State) hasReportingNode() bool {
@@ -106,19 +106,8 @@ func (s *State) isSilentNode(target hetzner.Target) bool {
 	return slices.ContainsFunc(s.nodesOf(target), func(node *kube.Node) bool { return node.Silent })
 }
 
-// nodesOf returns several Nodes if a server has joined again under another name.
-func (s *State) nodesOf(target hetzner.Target) []*kube.Node {
-	if nodes := s.Nodes.OnServer(target.Server); target.Server != 0 && len(nodes) > 0 {
-		return nodes
-	}
-	if node := s.NodeOf(target); node != nil && target.Selector == "" {
-		return []*kube.Node{node}
-	}
-	return nil
-}
-
-// HealthyMachines returns the machines that pass the check of a listener that counts.
-func HealthyMachines(b *hetzner.Balancer, counts func(hetzner.Listener) bool) hetzner.TargetSet {
+// healthyMachines returns the machines that pass the check of a listener that counts.
+func healthyMachines(b *hetzner.Balancer, counts func(hetzner.Listener) bool) hetzner.TargetSet {
 	machines := hetzner.TargetSet{}
 	for _, listener := range b.Listeners {
 		for target, byPort := range b.TargetHealth {

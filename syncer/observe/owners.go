@@ -26,7 +26,7 @@ func (s *State) OwnsListener(m ownership.Member, listener hetzner.Listener) bool
 		return true
 	}
 	// The node port can differ, in another cluster or after an edit. Then the listen port decides.
-	return (s.FromOtherCluster || !s.Adopted() && len(s.Group.Members) == 1) && hasPort(m.Service, listener.Port)
+	return (s.Group.FromOtherCluster || !s.Adopted() && len(s.Group.Members) == 1) && hasPort(m.Service, listener.Port)
 }
 
 // ListenersFor returns the live listeners that serve a Service: its own, and those that another tool made for it.
@@ -76,14 +76,9 @@ func findOtherServices(s *State) map[int]string {
 // isForGroup reports whether a listener was made for one of the Services, here or in the cluster that they come from.
 func (s *State) isForGroup(listener hetzner.Listener) bool {
 	return !s.Adopted() || slices.ContainsFunc(s.Group.Members, func(m ownership.Member) bool {
-		if s.OwnsListener(m, listener) {
-			return true
-		}
-		if m.Recorded() || m.Service == nil ||
-			listener.Destination == listener.Port { // a node port differs from its port
-			return false
-		}
-		return hasPort(m.Service, listener.Port)
+		leadsToNodePort := listener.Destination != listener.Port
+		isRestored := !m.Recorded() && m.Service != nil && leadsToNodePort && hasPort(m.Service, listener.Port)
+		return isRestored || s.OwnsListener(m, listener)
 	})
 }
 

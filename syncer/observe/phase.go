@@ -3,11 +3,9 @@ package observe
 import (
 	"slices"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
@@ -40,43 +38,27 @@ func (p Phase) Managed() bool { return p != Refused && p != Unknown }
 // AcceptsChanges reports whether a step may start.
 func (p Phase) AcceptsChanges() bool { return p == Absent || p == CreateFailed || p == Ready }
 
-func findPhase(in Input, recorded record.Balancer, catalog *Catalog) (phase Phase, found problem.ByService) {
-	group := in.Group
-	var mustConfirmProject bool
+func findPhase(s *State) Phase {
+	b, catalog := s.Group.Balancer, s.Catalog
 	switch {
-	case group.Refusal != nil:
-		return Refused, nil
-	case group.Balancer != nil:
-		phase, mustConfirmProject = phaseOfBalancer(group.Balancer, catalog), recorded.ID != group.Balancer.ID
-	case !catalog.confirmAbsence(group.Missing):
-		return Unknown, nil
-	default:
-		serves := slices.ContainsFunc(group.Members, ownership.Member.IsActive)
-		phase, mustConfirmProject = Absent, group.Missing != 0 || serves || hadAddress(group)
+	case s.Group.Refusal != nil:
+		return Refused
+	case b == nil && catalog.confirmAbsence(s.Group.Missing):
+		return Absent
+	case b == nil:
+		return Unknown
 	}
-	if mustConfirmProject && !isClusterProject(in, catalog) {
-		found.AddForAll(problem.Problem{
-			Reason:  problem.ProjectUnconfirmed,
-			Message: "the token shows none of this cluster's balancers and none of its servers, so it is probably for another project",
-			Remedy:  "put back a token of the cluster's project; if the balancers really are gone, see docs/troubleshooting.md",
-		})
-		return Unknown, found
-	}
-	return phase, nil
-}
-
-func phaseOfBalancer(b *hetzner.Balancer, catalog *Catalog) Phase {
-	catalog.needs.BalancerID = b.ID
+	catalog.Needs.BalancerID = b.ID
 	switch {
 	case b.Busy():
 		return Updating
 	case b.Stale:
-		catalog.wait(wait.Reread, "", catalog.poll(&catalog.needs.Balancer, catalog.in.Now))
+		catalog.wait(wait.Reread, "", catalog.poll(&catalog.Needs.Balancer, s.Now))
 		return Stale
 	case b.CreateFailed:
 		return CreateFailed
 	case !b.HasAddress():
-		catalog.wait(wait.Address, "", catalog.poll(&catalog.needs.Balancer, b.Created))
+		catalog.wait(wait.Address, "", catalog.poll(&catalog.Needs.Balancer, b.Created))
 		return Provisioning
 	}
 	return Ready
@@ -86,21 +68,27 @@ func phaseOfBalancer(b *hetzner.Balancer, catalog *Catalog) Phase {
 func hadAddress(group ownership.Group) bool {
 	return slices.ContainsFunc(group.Members, func(m ownership.Member) bool {
 		isUnknown := !m.Recorded() && m.Service != nil
-		return isUnknown && ownership.HasFinalizer(m.Service) && len(m.Service.Status.LoadBalancer.Ingress) > 0
+		return isUnknown && ownership.HasFinalizer(m.Service) && len(m.Published()) > 0
 	})
 }
 
 // isClusterProject detects a token for another project, in which every balancer would seem to be deleted.
-func isClusterProject(in Input, catalog *Catalog) bool {
-	project := in.Resolver.Project
-	isOurs := func(b *hetzner.Balancer) bool {
-		return b.Labels[ownership.LabelCluster] == in.Resolver.Config.ClusterID
-	}
-	if slices.ContainsFunc(project.Balancers.Items, isOurs) {
+var projectUnconfirmed = problem.Problem{
+	Reason:  problem.ProjectUnconfirmed,
+	Message: "the token shows none of this cluster's balancers and none of its servers, so it is probably for another project",
+	Remedy:  "put back a token of the cluster's project; if the balancers really are gone, see docs/troubleshooting.md",
+}
+
+// isClusterProject detects a token for another project, in which every balancer would seem to be deleted.
+// It need not look if the records name the balancer, or if there is none and none was ever made or is wanted.
+func isClusterProject(s *State) bool {
+	project, expectsBalancers := s.Resolver.Project, !s.Exists() && hadAddress(s.Group)
+	isWanted := slices.ContainsFunc(s.Group.Members, ownership.Member.IsActive)
+	isSettled := s.Record.ID == s.Balancer.ID && (s.Exists() || !isWanted && !expectsBalancers)
+	if isSettled || slices.ContainsFunc(project.Balancers.Items, s.Resolver.HasClusterLabel) {
 		return true
 	}
-	expectsBalancers := in.Group.Balancer == nil && hadAddress(in.Group)
-	for _, known := range in.Resolver.Records {
+	for _, known := range s.Resolver.Records {
 		if id := known.Balancer.ID; id != 0 {
 			if known.Balancer.Token == project.Token || project.Balancer(id) != nil {
 				return true
@@ -108,15 +96,13 @@ func isClusterProject(in Input, catalog *Catalog) bool {
 			expectsBalancers = true
 		}
 	}
-	if !expectsBalancers {
-		return true
-	}
-	servers := catalog.Servers()
-	if slices.ContainsFunc(in.Nodes.All, func(n *kube.Node) bool {
+	hasServer := func(n *kube.Node) bool {
+		servers := s.Catalog.Servers()
 		return servers.ByID(n.Server) != nil || len(servers.ByAddress(n.PublicIP)) > 0
-	}) {
+	}
+	if !expectsBalancers || slices.ContainsFunc(s.Nodes.All, hasServer) {
 		return true
 	}
-	catalog.RecheckServers()
+	s.Catalog.RecheckServers()
 	return false
 }

@@ -18,7 +18,7 @@ func nextPodStops(before PodStops, pods kube.Pods, checksWarn bool, s *State) Po
 	next := PodStops{Early: before.Early, Serving: map[string]time.Time{}, JustGone: map[string]time.Time{}}
 	for name, until := range before.JustGone {
 		// A Node that is out can come back at once, because it then has to pass its checks anew.
-		if node := s.Nodes.Named(name); s.Now.Before(until) && !pods[name].Present && node != nil && s.IsTarget(node) {
+		if s.Now.Before(until) && !pods[name].Present && s.IsNamedTarget(name) {
 			next.JustGone[name] = until
 		}
 	}
@@ -109,5 +109,5 @@ func IsSlow(l hetzner.Listener) bool {
 
 // RereadHealth asks for a read of the balancer from after an event.
 func (c *Catalog) RereadHealth(event time.Time) {
-	require(&c.needs.Balancer, event.Add(-wait.FreshRead))
+	require(&c.Needs.Balancer, event.Add(-wait.FreshRead))
 }

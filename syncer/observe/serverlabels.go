@@ -47,62 +47,60 @@ func LabelKeyOf(target hetzner.Target) string {
 }
 
 // Selector returns the selector target for a label key.
-func Selector(key, clusterID string, private bool) hetzner.Target {
+func (s *State) Selector(key string, private bool) hetzner.Target {
 	if private {
 		key += privateSuffix
 	}
-	return hetzner.Target{Selector: key + "=" + clusterID, Private: private}
+	return hetzner.Target{Selector: key + "=" + s.Config.ClusterID, Private: private}
 }
 
 // MayUseLabelKey is false for a key that only another balancer selects by.
-func (c *Catalog) MayUseLabelKey(own *hetzner.Balancer, key string) bool {
+func (s *State) MayUseLabelKey(key string) bool {
 	selectsByKey := func(b *hetzner.Balancer) bool {
 		return slices.ContainsFunc(b.Targets, func(t hetzner.Target) bool { return LabelKeyOf(t) == key })
 	}
-	return selectsByKey(own) || !slices.ContainsFunc(c.Balancers(), selectsByKey)
+	return selectsByKey(&s.Balancer) || !slices.ContainsFunc(s.Catalog.Balancers(), selectsByKey)
 }
 
 // findServerLabels also returns the balancer's targets, with one more for each server that has one of its labels.
-func findServerLabels(b hetzner.Balancer, members []ownership.Member, clusterID string, catalog *Catalog) (found ServerLabels, targets []hetzner.Target) {
-	selectors := knownSelectors(b, members, clusterID, catalog)
+func findServerLabels(s *State) (found ServerLabels, targets []hetzner.Target) {
+	b, selectors := &s.Balancer, knownSelectors(s)
 	if len(selectors) == 0 {
 		return found, b.Targets
 	}
 	targets = slices.Clone(b.Targets)
 	for _, selector := range selectors {
 		var labelled []int64
-		for _, server := range catalog.Servers().All {
+		for _, server := range s.Catalog.Servers().All {
 			if server.Carries(selector.Selector) {
 				labelled = append(labelled, server.ID)
-				targets = append(targets, hetzner.Target{Server: server.ID, Private: selector.Private, Via: selector.Selector})
+				targets = append(targets, selector.Match(server.ID))
 			}
 		}
 		// The audit shows which servers a selector matches. List the servers again only if that differs.
-		isLive, matches := slices.Contains(b.Targets, selector), slices.Sorted(slices.Values(b.Matches[selector.Selector]))
-		if isLive && !slices.Equal(matches, labelled) {
-			catalog.serversSince(b.ReadAt)
+		isLive := slices.Contains(b.Targets, selector)
+		if isLive && !lo.ElementsMatch(b.Matches[selector.Selector], labelled) {
+			s.Catalog.serversSince(b.ReadAt)
 		}
 		if isLive || len(labelled) > 0 {
 			found.KeysInUse = append(found.KeysInUse, LabelKeyOf(selector))
 		}
-		if catalog.project.ComingLabels[selector.Selector] {
+		if s.Resolver.Project.ComingLabels[selector.Selector] {
 			found.Pending = append(found.Pending, selector)
 		}
 	}
-	slices.SortFunc(targets, hetzner.CompareTargets)
-	return found, targets
+	return found, hetzner.SortedTargets(targets)
 }
 
 // knownSelectors returns our live selectors, and those of every key in a record.
-func knownSelectors(b hetzner.Balancer, members []ownership.Member, clusterID string, catalog *Catalog) []hetzner.Target {
-	selectors := lo.Filter(b.Targets, func(t hetzner.Target, _ int) bool { return IsOurSelector(t) })
-	for _, m := range members {
+func knownSelectors(s *State) []hetzner.Target {
+	selectors := lo.Filter(s.Balancer.Targets, func(t hetzner.Target, _ int) bool { return IsOurSelector(t) })
+	for _, m := range s.Group.Members {
 		for _, key := range m.Record.Balancer.LabelKeys() {
-			if catalog.MayUseLabelKey(&b, key) {
-				selectors = append(selectors, Selector(key, clusterID, false), Selector(key, clusterID, true))
+			if s.MayUseLabelKey(key) {
+				selectors = append(selectors, s.Selector(key, false), s.Selector(key, true))
 			}
 		}
 	}
-	slices.SortFunc(selectors, hetzner.CompareTargets)
-	return slices.Compact(selectors)
+	return hetzner.SortedTargets(selectors)
 }

@@ -31,7 +31,7 @@ func TestIndexFindsWhatASearchOfAllBalancersFinds(t *testing.T) {
 	service("shop/web", "front", "")(&s)
 	service("other/api", "back", "")(&s)
 	s.services["other/api"].Finalizers = []string{robotlbFinalizer}
-	index := NewServiceIndex(s.services, map[string]record.Record{"shop/api": {Version: 1, Cluster: ourCluster}})
+	index := indexOf(s.services, map[string]record.Record{"shop/api": {Version: 1, Cluster: ourCluster}})
 
 	random, lists, held := rand.New(rand.NewPCG(1, 2)), [][]*hetzner.Balancer{nil}, 0
 	for round := range 5000 {
@@ -77,7 +77,7 @@ func TestNewServiceIsNotComparedWithTheBalancersOfOthers(t *testing.T) {
 	for id := range int64(500) {
 		balancer(id+1, fmt.Sprint("name-", id), fmt.Sprintf("team-%d/web", id))(&s)
 	}
-	r := Resolver{Config: &config.Config{ClusterID: ourCluster, ClaimUnclassed: true}, ServiceIndex: NewServiceIndex(s.services, nil), Project: &s.project}
+	r := Resolver{Config: &config.Config{ClusterID: ourCluster, ClaimUnclassed: true}, ServiceIndex: indexOf(s.services, nil), Project: &s.project}
 	if got := r.possibleBalancers(r.member("shop/web")); len(got) != 0 {
 		t.Errorf("it is compared with %d balancers, want none", len(got))
 	}

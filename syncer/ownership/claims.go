@@ -33,7 +33,7 @@ func (r Resolver) mayAdopt(m Member, b *hetzner.Balancer) bool {
 // claimsOf returns the members of a Service that have a balancer, or want one.
 func (r Resolver) claimsOf(serviceKey string) []Member {
 	return lo.Filter(r.usableMembers(serviceKey), func(m Member, _ int) bool {
-		onlyReportsRefusal := m.several && m.Location == "" && !m.Recorded()
+		onlyReportsRefusal := m.HasSeveral() && m.Location == "" && !m.Recorded()
 		return m.IsActive() && !onlyReportsRefusal
 	})
 }
@@ -46,7 +46,7 @@ func (r Resolver) firstAdmitted(asking []place, b *hetzner.Balancer) (first Memb
 		if refused.Has(namespaceOf(p.key)) {
 			continue
 		}
-		m, found := lo.Find(r.claimsOf(p.key), func(m Member) bool { return m.several && b == nil || r.asksFor(m, b) })
+		m, found := lo.Find(r.claimsOf(p.key), func(m Member) bool { return m.HasSeveral() && b == nil || r.asksFor(m, b) })
 		if !found {
 			continue
 		}
@@ -82,7 +82,7 @@ func (r Resolver) hasAtLeast(count int, self Member) bool {
 			case m.balancer != nil: // our labels may not be written yet
 				names.Insert(m.balancer.Name)
 			case name == self.BalancerName() && m.Record.Balancer.ID == 0: // sharing is one claim
-			case named == nil || named.Labels[LabelCluster] == "" && r.mayAdopt(m, named):
+			case named == nil || ClusterOf(named) == "" && r.mayAdopt(m, named):
 				names.Insert(name)
 			}
 		}
@@ -93,6 +93,6 @@ func (r Resolver) hasAtLeast(count int, self Member) bool {
 // BalancersOf returns those of the balancers that are labelled as a namespace's, retained ones included.
 func BalancersOf(namespace, cluster string, all []*hetzner.Balancer) []*hetzner.Balancer {
 	return lo.Filter(all, func(b *hetzner.Balancer, _ int) bool {
-		return b.Labels[LabelCluster] == cluster && ownerIn(b.Labels) == namespace
+		return ClusterOf(b) == cluster && OwnerIn(b.Labels) == namespace
 	})
 }

@@ -27,7 +27,7 @@ func TestWhoseFinalizerAServiceWithoutRecordHas(t *testing.T) {
 		web := s.services[key]
 		web.Spec.LoadBalancerClass, web.Finalizers = &test.class, []string{test.finalizer}
 		c := &config.Config{ClusterID: ourCluster, Classes: []string{"ours"}, ClaimUnclassed: true}
-		r := Resolver{Config: c, ServiceIndex: NewServiceIndex(s.services, nil), Project: &s.project}
+		r := Resolver{Config: c, ServiceIndex: indexOf(s.services, nil), Project: &s.project}
 		if got := r.ownsFinalizer(Member{Key: key, Service: web}); got != test.want {
 			t.Errorf("%s: got %v", test.name, got)
 		}

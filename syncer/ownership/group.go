@@ -20,6 +20,8 @@ type Group struct {
 	Members  []Member
 	Balancer *hetzner.Balancer
 	Origin   record.Origin
+	// FromOtherCluster means that the balancer is about to be taken over from another cluster.
+	FromOtherCluster bool
 	// Missing is the ID of a recorded balancer that the snapshot lacks.
 	Missing int64
 	// Abandoned means that the only Service vanished while the balancer was being created for it.
@@ -50,11 +52,6 @@ func (g Group) Owner() string {
 // IsGuest reports whether a member is from another namespace than the owner.
 func (g Group) IsGuest(m Member) bool { return m.Namespace() != g.Owner() }
 
-// FromOtherCluster reports whether the group's balancer is about to be taken from another cluster.
-func (r Resolver) FromOtherCluster(g Group) bool {
-	return g.Balancer != nil && r.otherCluster(g.Balancer) != ""
-}
-
 // Resolve returns the group of the member with a key.
 func (r Resolver) Resolve(key string) Group {
 	self := r.member(key)
@@ -75,7 +72,7 @@ func (r Resolver) Resolve(key string) Group {
 		return Group{Members: holders, Origin: cmp.Or(holders[0].Record.Balancer.Origin, record.Created), Missing: id}
 	case self.IsLeaving():
 		return Group{Members: []Member{self}, Origin: record.Created}
-	case self.several || self.Location != "":
+	case self.HasSeveral() || self.Location != "":
 		return r.groupOfNewLocation(self)
 	}
 	if b := r.balancerToJoin(self); b != nil {
@@ -101,7 +98,7 @@ func (r Resolver) membersWith(counts func(Member) bool, terms ...term) (found []
 
 // asksFor reports whether a member has no balancer, and asks for b. A nil b stands for a new balancer.
 func (r Resolver) asksFor(m Member, b *hetzner.Balancer) bool {
-	isNew := m.IsActive() && m.Record.Balancer.ID == 0 && m.balancer == nil && !m.several && m.Location == ""
+	isNew := m.IsActive() && m.Record.Balancer.ID == 0 && m.balancer == nil && !m.HasSeveral() && m.Location == ""
 	return isNew && r.balancerToJoin(m) == b
 }
 
@@ -116,7 +113,7 @@ func (r Resolver) groupOfNew(self Member) Group {
 	if refusal := cmp.Or(r.restoredWithoutRecord(self), r.awaitedByOther(name, ""), ofPolicy); refusal != nil {
 		return refuse(self, refusal)
 	}
-	if first.several {
+	if first.HasSeveral() {
 		return refuse(self, cannotShare(name, first))
 	}
 	return r.share(self, Group{Origin: record.Created, owner: first.Namespace()}, asking)
@@ -131,11 +128,11 @@ func (r Resolver) groupOf(self Member, b *hetzner.Balancer) Group {
 	holders := r.membersWith(func(m Member) bool { return m.balancer == b }, terms...)
 	// The Service in the label comes first.
 	labelled, others := lo.FilterReject(holders, func(m Member, _ int) bool { return m.Key == KeyIn(b.Labels) })
-	g := Group{Members: append(labelled, others...), Balancer: b, owner: ownerIn(b.Labels)}
+	g := Group{Members: append(labelled, others...), Balancer: b, owner: OwnerIn(b.Labels)}
 	if refusal := r.balancerRefusal(b, self, holders); refusal != nil {
 		return refuse(self, refusal)
 	}
-	if slices.ContainsFunc(holders, func(m Member) bool { return m.several }) {
+	if slices.ContainsFunc(holders, Member.HasSeveral) {
 		asking = nil
 	}
 	if len(holders) == 0 && g.owner == "" {
@@ -149,7 +146,7 @@ func (r Resolver) groupOf(self Member, b *hetzner.Balancer) Group {
 	if g.Refusal != nil {
 		return g
 	}
-	g.Origin = r.origin(b, g.Members)
+	g.Origin, g.FromOtherCluster = r.origin(b, g.Members), r.otherCluster(b) != ""
 	for i, m := range g.Members {
 		g.Members[i] = r.withRetainedSettings(m, b)
 		g.Members[i].TakenOver, g.Members[i].RenameRefusal = r.isTakenOver(m, b), r.renameRefusal(m, b)

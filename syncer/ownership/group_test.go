@@ -170,7 +170,7 @@ func TestResolve(t *testing.T) {
 			add(s)
 		}
 		r := Resolver{
-			Config: &config.Config{ClusterID: ourCluster, ClaimUnclassed: true, Adopt: true}, ServiceIndex: NewServiceIndex(s.services, s.records), Project: &s.project, Admit: s.admit,
+			Config: &config.Config{ClusterID: ourCluster, ClaimUnclassed: true, Adopt: true}, ServiceIndex: indexOf(s.services, s.records), Project: &s.project, Admit: s.admit,
 		}
 		if got := describe(r.Resolve(c.key)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

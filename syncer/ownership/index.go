@@ -14,6 +14,7 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
 // A term is a value that a Service and a balancer can have in common. Both are indexed by their terms,
@@ -105,22 +106,13 @@ type ServiceIndex struct {
 	balancers balancerIndex
 }
 
-// NewServiceIndex returns an index of the given Services and records. The
-// balancers that a Resolver has used with it must not be modified afterwards.
-func NewServiceIndex(services map[string]*corev1.Service, records map[string]record.Record) *ServiceIndex {
-	index := &ServiceIndex{
+// NewServiceIndex returns an empty index. The balancers that a Resolver has used with it must not be modified afterwards.
+func NewServiceIndex() *ServiceIndex {
+	return &ServiceIndex{
 		Services: map[string]*corev1.Service{}, Records: map[string]record.Record{},
 		places: map[term][]place{}, recordKeys: map[string][]string{},
 		balancers: balancerIndex{byTerm: map[term][]*hetzner.Balancer{}},
 	}
-	for key, service := range services {
-		index.Set(key, service, records[key])
-	}
-	for key, known := range records {
-		serviceKey, _ := record.SplitKey(key)
-		index.Set(key, services[serviceKey], known)
-	}
-	return index
 }
 
 // Set replaces the record under a key, and its Service. A nil Service and a zero
@@ -155,9 +147,7 @@ func (x *ServiceIndex) entry(serviceKey string) (at place, terms []term) {
 	for _, key := range x.recordKeys[serviceKey] {
 		known := x.Records[key]
 		terms = append(terms, term{byService, serviceKey}, idTerm(known.Balancer.ID), term{byAdoptedName, known.Named})
-		if since.IsZero() || !known.Since.IsZero() && known.Since.Before(since) {
-			since = known.Since
-		}
+		since = wait.Earliest(since, known.Since)
 	}
 	service := x.Services[serviceKey]
 	if service != nil {
@@ -209,7 +199,7 @@ func (r Resolver) balancersWith(terms ...term) (found []*hetzner.Balancer) {
 }
 
 func allTerms(b *hetzner.Balancer) []term {
-	return withValues(slices.Concat(termsOfBalancer(b), publicTerms(b), []term{{byNamespace, ownerIn(b.Labels)}}))
+	return withValues(slices.Concat(termsOfBalancer(b), publicTerms(b), []term{{byNamespace, OwnerIn(b.Labels)}}))
 }
 
 // update indexes only what differs from the last list.

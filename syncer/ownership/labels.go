@@ -12,6 +12,7 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
 // The labels on Hetzner resources.
@@ -60,14 +61,22 @@ func KeyIn(labels map[string]string) string {
 	return labels[LabelNamespace] + "/" + labels[LabelService]
 }
 
-// ownerIn returns the namespace that a balancer's labels name as its owner, or "".
-func ownerIn(labels map[string]string) string {
+// OwnerIn returns the namespace that a balancer's labels name as its owner, or "".
+func OwnerIn(labels map[string]string) string {
 	return cmp.Or(labels[LabelOwner], labels[LabelNamespace])
+}
+
+// ClusterOf returns the ID of the cluster that has labelled a balancer, or "".
+func ClusterOf(balancer *hetzner.Balancer) string { return balancer.Labels[LabelCluster] }
+
+// OriginOf returns what a balancer's label says, or "".
+func OriginOf(balancer *hetzner.Balancer) record.Origin {
+	return record.Origin(balancer.Labels[LabelOrigin])
 }
 
 // Class returns the Service's loadBalancerClass, or "".
 func Class(service *corev1.Service) string {
-	return *cmp.Or(service.Spec.LoadBalancerClass, new(""))
+	return lo.FromPtr(service.Spec.LoadBalancerClass)
 }
 
 // WantsBalancer reports whether the Service asks for a balancer from anybody.

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
@@ -13,19 +15,14 @@ import (
 var annotationName = config.LocationsKey.Name()
 
 // HasLocations reports whether a Service has the annotation "locations", with any value.
-func HasLocations(annotations map[string]string) bool {
-	_, stated := annotations[annotationName]
-	return stated
-}
+func HasLocations(annotations map[string]string) bool { return lo.HasKey(annotations, annotationName) }
 
 // ReadLocations returns the locations that a Service lists, or why the Service alone shows that it cannot have them.
 func ReadLocations(service *corev1.Service) ([]string, *problem.Problem) {
 	if !HasLocations(service.Annotations) {
 		return nil, nil
 	}
-	text := config.LocationsKey.In(service.Annotations)
-	entry := config.Entry{Key: config.LocationsKey, Name: annotationName, Text: text}
-	settings, mistakes := config.Settings{}.With(config.Layer{entry}, config.Annotation)
+	settings, mistakes := config.EntryOf(config.LocationsKey, config.LocationsKey.In(service.Annotations)).Alone()
 	switch {
 	case len(mistakes) > 0:
 		return nil, &problem.OfMistakes(problem.InvalidAnnotation, mistakes)[0]

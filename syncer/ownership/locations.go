@@ -36,14 +36,6 @@ func (r Resolver) Balancers(serviceKey string) *Locations {
 	return set
 }
 
-// Locations is Balancers for a Service that lists locations or has several balancers. Otherwise it is nil.
-func (r Resolver) Locations(serviceKey string) *Locations {
-	if set := r.Balancers(serviceKey); set != nil && set.Several {
-		return set
-	}
-	return nil
-}
-
 // heldLocations returns the locations for which a Service has a record, or a balancer in use.
 func (r Resolver) heldLocations(serviceKey string) (held []string) {
 	for _, key := range r.recordKeys[serviceKey] {
@@ -51,7 +43,7 @@ func (r Resolver) heldLocations(serviceKey string) (held []string) {
 		held = append(held, location)
 	}
 	for _, b := range r.balancersWith(term{byService, serviceKey}) {
-		if isInUse(b) && (r.hasClusterLabel(b) || r.mayTakeOver(b)) {
+		if isInUse(b) && (r.HasClusterLabel(b) || r.mayTakeOver(b)) {
 			held = append(held, b.Labels[LabelLocation])
 		}
 	}
@@ -78,8 +70,11 @@ func (r Resolver) membersOf(serviceKey string) ([]Member, *Locations) {
 	set.Sites = r.chooseSites(members, set)
 	set.Several = HasLocations(service.Annotations) || set.Refusal != nil || len(set.Sites) > 1
 	for i, m := range members {
-		site, isSite := set.Site(m.BalancerKey())
-		members[i].several = set.Several
+		site := set.Site(m.BalancerKey())
+		isSite := site.Key != ""
+		if set.Several {
+			members[i].Locations = set
+		}
 		switch {
 		case m.IsDormant() || m.Service == nil || r.recordRefusal(m) != nil:
 		case !isSite && !m.Recorded():
@@ -192,7 +187,7 @@ func (r Resolver) nameRefusal(self Member) *problem.Problem {
 		first, _ = r.firstAdmitted(r.places[term{byName, name}], nil)
 	}
 	switch isLater := first.Role != 0 && first.Key != self.Key; {
-	case isLater && !first.several:
+	case isLater && !first.HasSeveral():
 		return wouldShare(name)
 	case isLater, r.balancerNamed(self.BalancerName()) != nil:
 		return taken("the name %s is taken, and locations neither adopts nor shares", config.Quote(self.BalancerName()))

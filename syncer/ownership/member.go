@@ -1,6 +1,7 @@
 package ownership
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -57,10 +58,10 @@ type Member struct {
 	// RenameRefusal is why the balancer may not get the name that the Service asks for, or nil.
 	RenameRefusal *problem.Problem
 
+	// Locations is nil unless the Service lists locations, or still has more than one balancer.
+	Locations *Locations
 	// balancer is the one that it has by its record or by labels. It is nil for a Service that only asks to join one.
 	balancer *hetzner.Balancer
-	// several means that the Service lists locations, or still has more than one balancer.
-	several bool
 }
 
 // IsActive reports whether the member's Role is Active.
@@ -73,13 +74,16 @@ func (m Member) IsLeaving() bool { return m.Role == Leaving }
 func (m Member) IsDormant() bool { return m.Role == Dormant }
 
 // IsLocal reports whether a Node sends the Service's traffic only to its own pods.
-func (m Member) IsLocal() bool {
-	return m.Service != nil && IsLocal(m.Service)
-}
+func (m Member) IsLocal() bool { return m.Service != nil && IsLocal(m.Service) }
 
 // IsLocal reports whether the Service has externalTrafficPolicy Local.
 func IsLocal(service *corev1.Service) bool {
 	return service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+}
+
+// ServesIPv4 is false for a Service that has only IPv6, because kube-proxy opens its node ports only there.
+func (m Member) ServesIPv4() bool {
+	return m.Service == nil || !slices.Equal(m.Service.Spec.IPFamilies, []corev1.IPFamily{corev1.IPv6Protocol})
 }
 
 // BalancerKey returns the key of the member's record, and of its place in the queue.
@@ -87,7 +91,7 @@ func (m Member) BalancerKey() string { return record.BalancerKey(m.Key, m.Locati
 
 // BalancerName returns the name that the member's balancer has or would get.
 func (m Member) BalancerName() string {
-	if m.several {
+	if m.HasSeveral() {
 		return NameInLocation(BalancerName(m.Service), m.Location)
 	}
 	return BalancerName(m.Service)
@@ -141,7 +145,7 @@ func (r Resolver) ownsFinalizer(m Member) bool {
 		return HasFinalizer(m.Service) && classIsOurs(r.Config, m.Service)
 	}
 	// The class went when the type changed, so only a balancer shows who served the Service.
-	return slices.ContainsFunc(r.balancersWith(term{byService, m.Key}, term{byName, BalancerName(m.Service)}), r.hasClusterLabel)
+	return slices.ContainsFunc(r.balancersWith(term{byService, m.Key}, term{byName, BalancerName(m.Service)}), r.HasClusterLabel)
 }
 
 // continuesRecord reports whether a recreated Service takes over the record of the earlier one with its name.
@@ -189,21 +193,39 @@ func (r Resolver) stopsWaiting(m Member) bool {
 
 // isOfOtherNamespace reports whether b belongs to neither the member's namespace nor the one that invited it.
 func (r Resolver) isOfOtherNamespace(b *hetzner.Balancer, m Member) bool {
-	owner, host := ownerIn(b.Labels), lo.FirstOrEmpty(r.servicesWith(term{byUID, string(m.Record.Host)}))
-	return r.hasClusterLabel(b) && !slices.Contains([]string{"", m.Namespace(), namespaceOf(host.key)}, owner)
+	owner, host := OwnerIn(b.Labels), lo.FirstOrEmpty(r.servicesWith(term{byUID, string(m.Record.Host)}))
+	return r.HasClusterLabel(b) && !slices.Contains([]string{"", m.Namespace(), namespaceOf(host.key)}, owner)
 }
 
-func (r Resolver) hasClusterLabel(b *hetzner.Balancer) bool {
-	return b.Labels[LabelCluster] == r.Config.ClusterID
+// HasClusterLabel reports whether a balancer is labelled for this cluster.
+func (r Resolver) HasClusterLabel(b *hetzner.Balancer) bool {
+	return ClusterOf(b) == r.Config.ClusterID
 }
 
 // labelledFor returns this cluster's balancers that are labelled for a Service.
 func (r Resolver) labelledFor(serviceKey string) []*hetzner.Balancer {
 	return lo.Filter(r.balancersWith(term{byService, serviceKey}), func(b *hetzner.Balancer, _ int) bool {
-		return r.hasClusterLabel(b)
+		return r.HasClusterLabel(b)
 	})
 }
 
 func (r Resolver) balancerNamed(name string) *hetzner.Balancer {
 	return lo.FirstOrEmpty(r.balancersWith(term{byName, name}))
+}
+
+// HasSeveral reports whether the member has Locations.
+func (m Member) HasSeveral() bool { return m.Locations != nil }
+
+// Site returns the member's entry in its Locations, or the zero Site.
+func (m Member) Site() Site { return m.Locations.Site(m.BalancerKey()) }
+
+// Where returns the location to name in what is said about the member. It is empty for a Service with one balancer.
+func (m Member) Where() string { return cmp.Or(m.Location, m.Site().Location) }
+
+// Retires reports whether the member has a balancer that its Service no longer wants.
+func (m Member) Retires() bool { return m.Site().Balancer != nil && !m.Site().Wanted }
+
+// Published returns the addresses in the Service's status.
+func (m Member) Published() []corev1.LoadBalancerIngress {
+	return m.Service.Status.LoadBalancer.Ingress
 }

@@ -72,10 +72,10 @@ func (r Resolver) Orphans() (orphans Orphans) {
 	}
 	for _, b := range r.Project.Balancers.Items {
 		switch {
-		case !r.hasClusterLabel(b):
+		case !r.HasClusterLabel(b):
 		case !isInUse(b) || inUse.Has(b):
 			accountedFor.Insert(KeyIn(b.Labels))
-		case b.Labels[LabelOrigin] == string(record.Adopted):
+		case OriginOf(b) == record.Adopted:
 			report("adopted balancer", b.ID, b.Name, b.Labels, "hcloud load-balancer remove-label %d "+LabelCluster)
 		default:
 			orphans.Balancers++
@@ -115,6 +115,6 @@ func (r Resolver) withRetainedSettings(m Member, b *hetzner.Balancer) Member {
 // Retained returns the balancers that a cluster has kept after their Services were deleted.
 func Retained(balancers []*hetzner.Balancer, clusterID string) []*hetzner.Balancer {
 	return lo.Filter(balancers, func(b *hetzner.Balancer, _ int) bool {
-		return b.Labels[LabelCluster] == clusterID && !isInUse(b)
+		return ClusterOf(b) == clusterID && !isInUse(b)
 	})
 }

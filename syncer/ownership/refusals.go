@@ -67,7 +67,7 @@ func (r Resolver) balancerRefusal(b *hetzner.Balancer, self Member, holders []Me
 	name, cluster := config.Quote(b.Name), r.otherCluster(b)
 	isServed := slices.ContainsFunc(holders, Member.IsActive)
 	other, ofOtherController := lo.Find(holders, func(m Member) bool { return m.IsDormant() && !m.Recorded() })
-	withSeveral, hasSeveral := lo.Find(holders, func(m Member) bool { return m.several })
+	withSeveral, hasSeveral := lo.Find(holders, Member.HasSeveral)
 	switch {
 	case cluster != "" && (!isServed || !r.mayTakeOver(b)):
 		return ofOtherCluster(b, cluster,
@@ -76,7 +76,7 @@ func (r Resolver) balancerRefusal(b *hetzner.Balancer, self Member, holders []Me
 		return taken("balancer %s belongs to Service %s, which another controller serves", name, other.Key)
 	case self.balancer == nil && hasSeveral:
 		return cannotShare(b.Name, withSeveral)
-	case len(holders) > 0 || r.hasClusterLabel(b):
+	case len(holders) > 0 || r.HasClusterLabel(b):
 		return nil
 	case r.Config.Adopt || r.isTakenOver(self, b):
 		return r.awaitedByOther(b.Name, "")
@@ -127,8 +127,8 @@ func cannotShare(name string, holder Member) *problem.Problem {
 
 func keptFor(b *hetzner.Balancer) *problem.Problem {
 	p := taken("balancer %s is kept for namespace %s, and was last used by Service %s",
-		config.Quote(b.Name), ownerIn(b.Labels), KeyIn(b.Labels))
-	p.Remedy += ", or remove the balancer's " + LabelPrefix + " labels so that it can be adopted"
+		config.Quote(b.Name), OwnerIn(b.Labels), KeyIn(b.Labels))
+	p.Remedy += ", or remove the balancer's hcloud-lb-sync/ labels so that it can be adopted"
 	return p
 }
 

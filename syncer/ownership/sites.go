@@ -45,9 +45,9 @@ func (s *Locations) All() []Site {
 	return s.Sites
 }
 
-// Site returns the site with a key.
-func (s *Locations) Site(key string) (site Site, found bool) {
-	return lo.Find(s.All(), func(site Site) bool { return site.Key == key })
+// Site returns the site with a key, or the zero Site.
+func (s *Locations) Site(key string) Site {
+	return lo.FindOrElse(s.All(), Site{}, func(site Site) bool { return site.Key == key })
 }
 
 // Ports returns those that have a listener.

@@ -53,7 +53,7 @@ func evidenceFor(m Member, b *hetzner.Balancer) evidence {
 	e.name = e.name || b.Name == name || b.Name == NameInLocation(name, m.Location)
 	e.uid = e.uid || uid != "" && uid == service.UID
 	e.age = !b.Created.Add(wait.ClockSkew).Before(service.CreationTimestamp.Time)
-	for _, entry := range service.Status.LoadBalancer.Ingress {
+	for _, entry := range m.Published() {
 		e.address = e.address || entry.IP != "" && entry.IP == b.IPv4.IP
 		e.weakAddress = e.weakAddress || entry.IP == "" || entry.IP == b.Attachment.IP
 	}
@@ -76,8 +76,8 @@ func (r Resolver) contradicts(b *hetzner.Balancer, m Member) bool {
 		return false
 	case slices.ContainsFunc(r.labelledFor(m.Key), isInUse):
 		return true
-	case b.Labels[LabelCluster] != "": // it is labelled for another Service, which may share it
-		return !e.name && m.Record.Host == "" && ownerIn(b.Labels) != m.Namespace()
+	case ClusterOf(b) != "": // it is labelled for another Service, which may share it
+		return !e.name && m.Record.Host == "" && OwnerIn(b.Labels) != m.Namespace()
 	default:
 		return !e.name || m.Record.Balancer.Origin != record.Adopted && !e.age
 	}
@@ -104,7 +104,7 @@ func (r Resolver) possibleBalancers(m Member) []*hetzner.Balancer {
 
 // holds reports whether b is the balancer of a member whose record names none.
 func (r Resolver) holds(m Member, b *hetzner.Balancer) bool {
-	switch e, cluster := evidenceFor(m, b), b.Labels[LabelCluster]; {
+	switch e, cluster := evidenceFor(m, b), ClusterOf(b); {
 	case cluster != "" && !r.fitsKey(m, b):
 		return false
 	case cluster == r.Config.ClusterID:
@@ -156,7 +156,7 @@ func (r Resolver) preference(m Member, b *hetzner.Balancer) int {
 	if b.Location == stated.Location.Value {
 		points += 4
 	}
-	if slices.ContainsFunc(m.Service.Status.LoadBalancer.Ingress, Site{Balancer: b}.Has) {
+	if slices.ContainsFunc(m.Published(), Site{Balancer: b}.Has) {
 		points += 2
 	}
 	if m.Record.Retiring.IsZero() {
@@ -171,7 +171,7 @@ func (r Resolver) RetainedLabel(m Member) string {
 	if m.Service == nil || len(r.labelledFor(m.Key)) <= 1 {
 		return "true"
 	}
-	set := Locations{Published: m.Service.Status.LoadBalancer.Ingress}
+	set := Locations{Published: m.Published()}
 	isWithdrawn := len(set.Published) > 0 && !set.HasHostname() && !set.IsPublished(m.site())
 	if isWithdrawn || !m.Record.Retiring.IsZero() {
 		return "0"
@@ -200,8 +200,8 @@ func (r Resolver) keepsAddress(m Member, b *hetzner.Balancer) bool {
 	switch e := evidenceFor(m, b); {
 	case r.otherCluster(b) != "":
 		return e.address
-	case b.Labels[LabelCluster] != "":
-		return e.nodePort && ownerIn(b.Labels) == m.Namespace()
+	case ClusterOf(b) != "":
+		return e.nodePort && OwnerIn(b.Labels) == m.Namespace()
 	default:
 		return uidIn(b) == "" && (e.address || e.nodePort)
 	}
@@ -210,7 +210,7 @@ func (r Resolver) keepsAddress(m Member, b *hetzner.Balancer) bool {
 // isServedByName reports whether HCCM serves the Service with b, although b's label has the UID of a
 // Service that is gone.
 func (r Resolver) isServedByName(m Member, b *hetzner.Balancer) bool {
-	if b.Labels[LabelCluster] != "" || uidIn(b) == "" || r.hasServiceOf(b) || m.Record.Balancer.ID != 0 {
+	if ClusterOf(b) != "" || uidIn(b) == "" || r.hasServiceOf(b) || m.Record.Balancer.ID != 0 {
 		return false
 	}
 	e := evidenceFor(m, b)
@@ -225,7 +225,7 @@ func (r Resolver) hasServiceOf(b *hetzner.Balancer) bool {
 // isForSameService reports whether another cluster's balancer was made for the same Service in that cluster.
 func (r Resolver) isForSameService(m Member, b *hetzner.Balancer) bool {
 	e := evidenceFor(m, b)
-	if b.Labels[LabelCluster] != "" {
+	if ClusterOf(b) != "" {
 		return e.label
 	}
 	return e.address || e.name || e.onlyNodePorts
@@ -237,7 +237,7 @@ func (r Resolver) otherCluster(b *hetzner.Balancer) string {
 		m := Member{Key: p.key, Service: r.Services[p.key], Record: r.Records[p.key]}
 		return m.Record.Balancer.ID == b.ID && m.Record.Cluster == r.Config.ClusterID || r.isServedByName(m, b)
 	}
-	switch cluster := b.Labels[LabelCluster]; {
+	switch cluster := ClusterOf(b); {
 	case cluster == r.Config.ClusterID:
 		return ""
 	case cluster != "":
@@ -255,12 +255,12 @@ func (r Resolver) mayTakeOver(b *hetzner.Balancer) bool {
 // origin returns whether b counts as created for its members, so that it is deleted with them.
 func (r Resolver) origin(b *hetzner.Balancer, members []Member) record.Origin {
 	recorded, isRecorded := lo.Find(members, func(m Member) bool { return m.Record.Balancer.ID == b.ID })
-	first, labelled := members[0], record.Origin(b.Labels[LabelOrigin])
+	first, labelled := members[0], OriginOf(b)
 	switch uid := types.UID(b.Labels[LabelHCCM]); {
 	case labelled == record.Adopted: // it stays adopted whatever the record says, because it may be somebody else's
 	case isRecorded:
 		return recorded.Record.Balancer.Origin
-	case b.Labels[LabelCluster] != "":
+	case ClusterOf(b) != "":
 		if labelled == record.Created {
 			return record.Created
 		}
@@ -278,7 +278,7 @@ func (r Resolver) isTakenOver(m Member, b *hetzner.Balancer) bool {
 	switch {
 	case m.Service == nil || m.Record.Balancer.ID == b.ID:
 		return false
-	case b.Labels[LabelCluster] == r.Config.ClusterID:
+	case r.HasClusterLabel(b):
 		return (!m.Recorded() || m.Contradicted != 0) && HasFinalizer(m.Service) // its record was lost, or is wrong
 	case m.balancer == b:
 		return true
@@ -292,7 +292,7 @@ func (r Resolver) isTakenOver(m Member, b *hetzner.Balancer) bool {
 // server lets a deletion that has started ignore a finalizer added meanwhile, so this can happen without any mistake.
 func isAbandoned(m Member, b *hetzner.Balancer) bool {
 	switch {
-	case b == nil || m.Service != nil || m.Contradicted != 0 || !m.Record.AwaitsCreation():
+	case m.Service != nil || m.Contradicted != 0 || !m.Record.AwaitsCreation():
 		return false
 	case m.Location == "":
 		return evidenceFor(m, b).uid

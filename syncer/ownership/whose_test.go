@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
@@ -18,7 +20,7 @@ func resolverFor(parts ...part) Resolver {
 		add(s)
 	}
 	c := &config.Config{ClusterID: ourCluster, ClaimUnclassed: true, Adopt: true}
-	return Resolver{Config: c, ServiceIndex: NewServiceIndex(s.services, s.records), Project: &s.project, Admit: s.admit}
+	return Resolver{Config: c, ServiceIndex: indexOf(s.services, s.records), Project: &s.project, Admit: s.admit}
 }
 
 func annotated(key string, annotation config.Key, value string) part {
@@ -119,4 +121,13 @@ func TestRefusalCostsNoMoreWithMoreRivals(t *testing.T) {
 			t.Errorf("%s: %.0f allocations with 50 Services, and %.0f with 500", name, few, many)
 		}
 	}
+}
+
+func indexOf(services map[string]*corev1.Service, records map[string]record.Record) *ServiceIndex {
+	index := NewServiceIndex()
+	for _, key := range lo.Union(lo.Keys(services), lo.Keys(records)) {
+		serviceKey, _ := record.SplitKey(key)
+		index.Set(key, services[serviceKey], records[key])
+	}
+	return index
 }

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 )
 
@@ -49,10 +50,10 @@ type Record struct {
 	// QuickChecks are the ports under policy Local. After a rollback, the previous release keeps their checks quick.
 	QuickChecks []int `json:"quickChecks,omitempty"`
 	// Inherited maps "key" or "port/key" to the value found at takeover.
-	Inherited map[string]string `json:"inherited,omitempty"`
+	Inherited Values `json:"inherited,omitempty"`
 	// Defaults maps a key to the default that the balancer has got, from a variable or by the daemon's choice.
 	// It is nil in the records of earlier releases.
-	Defaults map[string]string `json:"defaults,omitzero"`
+	Defaults Values `json:"defaults,omitzero"`
 	// Private means that the Service has been private, and has not asked to be public since.
 	Private bool `json:"private,omitempty"`
 	// Certificates means that the Service may have managed certificates.
@@ -64,6 +65,9 @@ type Record struct {
 	Left     time.Time `json:"left,omitzero"`
 	Balancer Balancer  `json:"balancer,omitzero"`
 }
+
+// Values are settings, written as in annotations.
+type Values = map[config.Key]string
 
 // AwaitsCreation reports whether the record is for a balancer whose ID is not known yet.
 func (r Record) AwaitsCreation() bool { return r.Version != 0 && r.Balancer.ID == 0 && r.Left.IsZero() }
@@ -122,10 +126,7 @@ type Balancer struct {
 
 // LabelKeys returns every key that servers may carry for the balancer.
 func (b Balancer) LabelKeys() []string {
-	if b.ServerLabel == "" {
-		return b.FormerLabels
-	}
-	return append([]string{b.ServerLabel}, b.FormerLabels...)
+	return lo.Compact(append([]string{b.ServerLabel}, b.FormerLabels...))
 }
 
 // Switch is the move of a Node between its public and its private address.
@@ -141,12 +142,33 @@ func (s Switch) IsInPlace() bool {
 	return s.From.Machine() == s.To.Machine() && s.From.Via+s.To.Via == ""
 }
 
-// Undo is the part that was removed so that a step could run. It is put back if that step is refused.
-type Undo struct {
-	For        string             `json:"for,omitempty"`
+// Part is a part of a balancer. One field is set, or none.
+type Part struct {
 	Attachment hetzner.Attachment `json:"attachment,omitzero"`
 	Target     hetzner.Target     `json:"target,omitzero"`
 	Listener   hetzner.Listener   `json:"listener,omitzero"`
+}
+
+// IsSet reports whether there is a part.
+func (p Part) IsSet() bool {
+	return p.Attachment.Network != 0 || p.Listener.Port != 0 || !p.Target.IsZero()
+}
+
+// Addition returns the change that adds the part.
+func (p Part) Addition() hetzner.Change {
+	switch {
+	case p.Attachment.Network != 0:
+		return hetzner.Attach{To: p.Attachment}
+	case p.Listener.Port != 0:
+		return hetzner.AddListener{Listener: p.Listener}
+	}
+	return hetzner.AddTarget{Target: p.Target}
+}
+
+// Undo is the part that was removed so that a step could run. It is put back if that step is refused.
+type Undo struct {
+	For string `json:"for,omitempty"`
+	Part
 	// OnlyHealthy means that no other target was healthy. Target then also comes back if its replacement fails
 	// the health check.
 	OnlyHealthy bool `json:"onlyHealthy,omitempty"`
@@ -154,11 +176,9 @@ type Undo struct {
 	CheckedSince time.Time `json:"checkedSince,omitzero"`
 }
 
-// Backoff says when to try again to add a part. One of Attachment, Target and Listener is set.
+// Backoff says when to try again to add a part.
 type Backoff struct {
-	Attachment hetzner.Attachment `json:"attachment,omitzero"`
-	Target     hetzner.Target     `json:"target,omitzero"`
-	Listener   hetzner.Listener   `json:"listener,omitzero"`
+	Part
 	// Code and Message are Hetzner's refusal. They are empty for a target that failed its health check.
 	Code    string    `json:"code,omitempty"`
 	Message string    `json:"message,omitempty"`

@@ -162,24 +162,24 @@ func (s *Store) patch(ctx context.Context, changes map[string]encoded) error {
 	for key, value := range changes {
 		data[entryFor(key)] = lo.EmptyableToPtr(value.text)
 	}
-	patch, err := json.Marshal(map[string]map[string]*string{"data": data})
-	if err != nil {
+	patch, _ := json.Marshal(map[string]map[string]*string{"data": data}) // it has only texts
+	send := func() error {
+		_, err := s.client.Patch(ctx, configMapName, types.MergePatchType, patch, metav1.PatchOptions{})
 		return err
 	}
-	_, err = s.client.Patch(ctx, configMapName, types.MergePatchType, patch, metav1.PatchOptions{})
+	err := send()
 	if apierrors.IsNotFound(err) {
 		// RBAC can limit a creation to one name only if it is made by apply.
 		empty := corev1apply.ConfigMap(configMapName, s.namespace)
-		_, err = s.client.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: configMapName})
-		if err == nil {
-			_, err = s.client.Patch(ctx, configMapName, types.MergePatchType, patch, metav1.PatchOptions{})
+		if _, err = s.client.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: configMapName}); err == nil {
+			err = send()
 		}
 	}
 	switch {
 	case err == nil:
 		return nil
 	case isTooLarge(err):
-		return fmt.Errorf("write the records: %w: %w", ErrFull, err)
+		err = fmt.Errorf("%w: %w", ErrFull, err)
 	}
 	return fmt.Errorf("write the records: %w", err)
 }

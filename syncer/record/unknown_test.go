@@ -31,7 +31,7 @@ func TestPutKeepsUnknownFields(t *testing.T) {
 		"but brings nothing back": {
 			`"tenant":{"x":1},"inherited":{"a":"1","b":"2"},"left":"2020-01-01T00:00:00Z"`,
 			func(r *Record) {
-				*r = Record{Version: 1, Cluster: "c", UID: "u", Inherited: map[string]string{"b": "3"}}
+				*r = Record{Version: 1, Cluster: "c", UID: "u", Inherited: Values{"b": "3"}}
 			},
 			`"inherited":{"b":"3"}`,
 		},

@@ -82,16 +82,14 @@ func (s State) applyTo(current corev1.ServiceStatus) corev1.ServiceStatus {
 }
 
 func condition(kind string, isTrue bool, reason problem.Reason, firstLine string, listed []problem.Problem) metav1.Condition {
-	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: string(reason)}
-	if isTrue {
-		c.Status = metav1.ConditionTrue
-	}
 	lines := []string{firstLine}
 	for _, p := range listed {
 		lines = append(lines, string(p.Reason)+": "+p.String())
 	}
-	c.Message = truncate(strings.TrimSpace(strings.Join(lines, "\n")))
-	return c
+	return metav1.Condition{
+		Type: kind, Status: lo.Ternary(isTrue, metav1.ConditionTrue, metav1.ConditionFalse),
+		Reason: string(reason), Message: truncate(strings.TrimSpace(strings.Join(lines, "\n"))),
+	}
 }
 
 func truncate(message string) string {

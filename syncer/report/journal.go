@@ -14,6 +14,8 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 )
@@ -95,6 +97,11 @@ func (j *Journal) Problems(topic string, about Subject, problems ...problem.Prob
 	j.replace(topic, about, problems, true)
 }
 
+// ProblemIf begins or ends the one problem of a topic that is about no Service.
+func (j *Journal) ProblemIf(holds bool, topic string, p problem.Problem) {
+	j.Problems(topic, Subject{}, lo.Ternary(holds, []problem.Problem{p}, nil)...)
+}
+
 // ProblemsWithoutLog is for a problem that many Services share, and that is logged once for all of them.
 func (j *Journal) ProblemsWithoutLog(topic string, about Subject, problems ...problem.Problem) {
 	j.replace(topic, about, problems, false)
@@ -107,9 +114,7 @@ func (j *Journal) replace(topic string, about Subject, problems []problem.Proble
 	var after []loggedProblem
 	for _, p := range problems {
 		entry := loggedProblem{Problem: p, key: about.Key}
-		if i := slices.IndexFunc(before, func(t loggedProblem) bool { return t.Problem == p }); i >= 0 {
-			entry = before[i]
-		}
+		entry = lo.FindOrElse(before, entry, func(old loggedProblem) bool { return old.Problem == p })
 		entry.service = about.reference()
 		if logs && (entry.loggedAt.IsZero() || !p.Notice && now.Sub(entry.loggedAt) >= repeatAfter) {
 			j.logProblem(about, p)
@@ -159,11 +164,7 @@ func (j *Journal) writeEventIfDue(entry *loggedProblem, now time.Time) {
 	if now.Sub(entry.eventAt) < repeatAfter || isSilent(entry.Problem) {
 		return
 	}
-	kind := corev1.EventTypeWarning
-	if entry.Notice {
-		kind = corev1.EventTypeNormal
-	}
-	j.event(entry.service, kind, entry.Reason, entry.String())
+	j.event(entry.service, lo.Ternary(entry.Notice, corev1.EventTypeNormal, corev1.EventTypeWarning), entry.Reason, entry.String())
 	entry.eventAt = now
 }
 
@@ -206,19 +207,13 @@ func (j *Journal) HasProblems(topic string) bool {
 	return len(j.current[topic]) > 0
 }
 
-// CountByReason counts the current problems, without notices, by the key of their subject.
-func (j *Journal) CountByReason() map[string]map[problem.Reason]int {
-	counts := map[string]map[problem.Reason]int{}
+// EachWarning visits the current problems, without notices. key is that of their subject.
+func (j *Journal) EachWarning(visit func(key string, reason problem.Reason)) {
 	j.forEach(func(p *loggedProblem) {
-		if p.Notice {
-			return
+		if !p.Notice {
+			visit(p.key, p.Reason)
 		}
-		if counts[p.key] == nil {
-			counts[p.key] = map[problem.Reason]int{}
-		}
-		counts[p.key][p.Reason]++
 	})
-	return counts
 }
 
 // Count returns the number of current problems in the log, without notices.

@@ -4,19 +4,19 @@ import "github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 
 // limitClusterDefaults drops LBSYNC_ON_DELETE, LBSYNC_PROTECT and LBSYNC_LABELS where they would do harm.
 // An adopted balancer is somebody else's, and a typo in the annotation must not bring other labels.
-func limitClusterDefaults(s config.Settings, adopted bool) config.Settings {
+func (s *Spec) limitClusterDefaults(adopted bool) {
+	b := &s.Balancer
 	if adopted {
-		s.OnDelete, s.Protect = withoutVariable(s.OnDelete), withoutVariable(s.Protect)
+		dropVariable(&b.OnDelete)
+		dropVariable(&b.Protect)
 	}
-	if adopted || s.Labels.KeepLive {
-		s.Labels = withoutVariable(s.Labels)
+	if adopted || b.Labels.KeepLive {
+		dropVariable(&b.Labels)
 	}
-	return s
 }
 
-func withoutVariable[T any](setting config.Setting[T]) config.Setting[T] {
+func dropVariable[T any](setting *config.Setting[T]) {
 	if setting.Source == config.Variable {
-		return config.Setting[T]{KeepLive: setting.KeepLive}
+		*setting = config.Setting[T]{KeepLive: setting.KeepLive}
 	}
-	return setting
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
 // lastingKeys are the settings whose variables may go missing, as in a helm upgrade without its values. Their built-in
@@ -24,8 +25,8 @@ var lastingKeys = []config.Key{
 }
 
 // variables returns those of the lastingKeys whose variables are set.
-func variables(c *config.Config) values {
-	s, set := &c.Defaults.Standard, values{}
+func variables(c *config.Config) record.Values {
+	s, set := &c.Defaults.Standard, record.Values{}
 	addIfGiven(set, config.DisablePublicNetworkKey, s.DisablePublic)
 	addIfGiven(set, config.NetworkKey, s.Network)
 	addIfGiven(set, config.UsePrivateIPKey, s.PrivateTargets)
@@ -34,41 +35,39 @@ func variables(c *config.Config) values {
 	return set
 }
 
-func addIfGiven[T any](v values, key config.Key, setting config.Setting[T]) {
+func addIfGiven[T any](v record.Values, key config.Key, setting config.Setting[T]) {
 	if setting.Given() {
-		v[string(key)] = fmt.Sprint(setting.Value)
+		v[key] = fmt.Sprint(setting.Value)
 	}
 }
 
-// keptDefaults returns the defaults that each member has got so far, with the variables that are set now on top.
-func keptDefaults(live *observe.State) (all []values) {
-	for i, m := range live.Group.Members {
-		kept := earlierDefaults(m, live)
-		maps.Copy(kept, variables(live.Config))
+// keepDefaults gives each Service the defaults that it has got so far, with the variables that are set now on top.
+func (s *Spec) keepDefaults(live *observe.State) {
+	proxy := []config.Key{config.UsesProxyProtocolKey}
+	for i, service := range s.Services {
+		kept := lo.Assign(earlierDefaults(service.Member, live), variables(live.Config))
 		if i > 0 { // all but PROXY apply to the whole balancer
-			proxy := []string{string(config.UsesProxyProtocolKey)}
-			kept = lo.Assign(lo.OmitByKeys(all[0], proxy), lo.PickByKeys(kept, proxy))
+			kept = lo.Assign(lo.OmitByKeys(s.Services[0].KeptDefaults, proxy), lo.PickByKeys(kept, proxy))
 		}
-		all = append(all, kept)
+		service.KeptDefaults = kept
 	}
-	return all
 }
 
-func earlierDefaults(m ownership.Member, live *observe.State) values {
+func earlierDefaults(m ownership.Member, live *observe.State) record.Values {
 	switch {
 	case m.Record.Defaults != nil:
-		return maps.Clone(m.Record.Defaults)
+		return m.Record.Defaults
 	case live.Exists() && m.Record.Balancer.ID == live.Balancer.ID:
 		return liveDefaults(m, live)
 	case live.Exists():
-		return values{}
+		return nil
 	}
 	return defaultsOfPrivateCluster(live)
 }
 
 // liveDefaults is for the record of an earlier release. What the Service does not explain, a variable has given.
-func liveDefaults(m ownership.Member, live *observe.State) values {
-	found, b := values{}, &live.Balancer
+func liveDefaults(m ownership.Member, live *observe.State) record.Values {
+	found, b := record.Values{}, &live.Balancer
 	if m.Service == nil {
 		return found
 	}
@@ -76,7 +75,7 @@ func liveDefaults(m ownership.Member, live *observe.State) values {
 	for _, port := range service.Ports {
 		proxy := port.Settings.ProxyProtocol
 		if live.OwnListener(m, port.Port).Proxy && !proxy.Given() && !proxy.Invalid && !service.Settings.Ports.Invalid {
-			found[string(config.UsesProxyProtocolKey)] = "true"
+			found[config.UsesProxyProtocolKey] = "true"
 		}
 	}
 	if live.Adopted() {
@@ -84,11 +83,10 @@ func liveDefaults(m ownership.Member, live *observe.State) values {
 	}
 	explain := func(key config.Key, text string, differsFromDefault bool) {
 		isExplained := slices.ContainsFunc(live.Group.Members, func(other ownership.Member) bool {
-			_, inherited := other.Record.Inherited[string(key)]
-			return inherited || other.Service != nil && key.In(other.Service.Annotations) != ""
+			return lo.HasKey(other.Record.Inherited, key) || key.In(lo.FromPtr(other.Service).Annotations) != ""
 		})
 		if differsFromDefault && !isExplained {
-			found[string(key)] = text
+			found[key] = text
 		}
 	}
 	explain(config.DisablePublicNetworkKey, "true", !b.Public)
@@ -98,33 +96,33 @@ func liveDefaults(m ownership.Member, live *observe.State) values {
 }
 
 // defaultsOfPrivateCluster keeps a new Service private if the variable that made the others private has gone missing.
-func defaultsOfPrivateCluster(live *observe.State) values {
-	donor, disablePublic := "", string(config.DisablePublicNetworkKey)
+func defaultsOfPrivateCluster(live *observe.State) record.Values {
+	donor, disablePublic := "", config.DisablePublicNetworkKey
 	if live.Config.Defaults.Standard.DisablePublic.Given() {
-		return values{}
+		return nil
 	}
 	for key, known := range live.Resolver.Records {
 		if known.Defaults[disablePublic] == "true" && known.Left.IsZero() && key > donor {
 			donor = key
 		}
 	}
-	return lo.PickByKeys(live.Resolver.Records[donor].Defaults, []string{disablePublic, string(config.NetworkKey)})
+	return lo.PickByKeys(live.Resolver.Records[donor].Defaults, []config.Key{disablePublic, config.NetworkKey})
 }
 
-// layer returns the kept defaults whose variables are not set.
-func (v values) layer(c *config.Config) (layer config.Layer) {
+// keptLayer returns the kept defaults whose variables are not set.
+func (s *Service) keptLayer(c *config.Config) (layer config.Layer) {
 	set := variables(c)
 	for _, key := range lastingKeys {
-		if text := v[string(key)]; text != "" && set[string(key)] == "" {
-			layer = append(layer, config.Entry{Key: key, Text: text})
+		if text := s.KeptDefaults[key]; text != "" && set[key] == "" {
+			layer = append(layer, config.EntryOf(key, text))
 		}
 	}
 	return layer
 }
 
 // pruneDefaults drops the kept defaults that an annotation has replaced, so that removing the annotation later restores
-// the built-in default. It returns a notice for each Service that keeps the value of a variable that is gone.
-func (s *Spec) pruneDefaults(live *observe.State) (notices problem.ByService) {
+// the built-in default. Each Service that keeps the value of a variable that is gone gets a notice.
+func (s *Spec) pruneDefaults(live *observe.State) {
 	isPublic := live.Exists() && live.Balancer.Public
 	for _, service := range s.Active {
 		isStated := map[config.Key]bool{
@@ -133,15 +131,14 @@ func (s *Spec) pruneDefaults(live *observe.State) (notices problem.ByService) {
 			config.UsesProxyProtocolKey:    service.Settings.ProxyProtocol.Stated(),
 			config.OnDeleteKey:             s.Balancer.OnDelete.Stated(),
 		}
-		maps.DeleteFunc(service.KeptDefaults, func(name, _ string) bool { return isStated[config.Key(name)] })
-		for _, entry := range service.KeptDefaults.layer(live.Config) {
+		maps.DeleteFunc(service.KeptDefaults, func(key config.Key, _ string) bool { return isStated[key] })
+		for _, entry := range service.keptLayer(live.Config) {
 			_, overridden := service.Stated.Find(entry.Key)
 			if entry.Key != config.UsePrivateIPKey && !overridden && !entry.IsDefault() {
-				notices.Add(service.Key, missingVariable(entry))
+				s.Problems.Add(service.Key, missingVariable(entry))
 			}
 		}
 	}
-	return notices
 }
 
 func missingVariable(entry config.Entry) problem.Problem {
@@ -152,15 +149,14 @@ func missingVariable(entry config.Entry) problem.Problem {
 		Notice:  true,
 		Message: fmt.Sprintf("%s is no longer set, so its last value %s still applies", variable,
 			config.Quote(entry.Text)),
-		Remedy: fmt.Sprintf("set the variable again, or state a value in %s", entry.Key.Name()),
+		Remedy: "set the variable again, or state a value in " + entry.Name,
 	}
 }
 
 // KeepsSettings reports whether the Service's record has a value that no annotation and no built-in default gives.
 func (s *Service) KeepsSettings() bool {
-	for name, text := range s.Record.Defaults {
-		entry := config.Entry{Key: config.Key(name), Text: text}
-		if entry.Key.Known() && !entry.IsDefault() {
+	for key, text := range s.Record.Defaults {
+		if key.Known() && !config.EntryOf(key, text).IsDefault() {
 			return true
 		}
 	}

@@ -8,10 +8,11 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/stagetest"
 )
 
-type values = map[string]string
+type values = record.Values
 
 // inheritedByYoungest returns what the last active Service inherits.
 func inheritedByYoungest(r *Result) values { return r.Spec.Active[len(r.Spec.Active)-1].Inherited }

@@ -19,15 +19,16 @@ func ValueOrLive[T any](setting config.Setting[T], live T, hasLive bool) T {
 }
 
 // Listener returns the listener that the port's settings ask for, without
-// certificates. live is the zero Listener if the port has none yet.
-func (p Port) Listener(service *corev1.Service, live hetzner.Listener) hetzner.Listener {
+// certificates.
+func (p Port) Listener(service *corev1.Service) hetzner.Listener {
+	live := p.Live
 	s, exists, wasHTTP := p.Settings, live.Port != 0, live.HTTP.CookieName != ""
 	if ownership.IsLocal(service) {
 		s = withQuickChecks(s)
 	}
 	l := hetzner.Listener{
 		Port:        int(p.Port),
-		Destination: p.Destination(live),
+		Destination: p.Destination(),
 		Protocol:    ValueOrLive(s.Protocol, live.Protocol, exists),
 		Proxy:       ValueOrLive(s.ProxyProtocol, live.Proxy, exists),
 		HTTP: hetzner.ListenerHTTP{
@@ -51,8 +52,8 @@ func (p Port) Listener(service *corev1.Service, live hetzner.Listener) hetzner.L
 }
 
 // Destination returns the port on the Nodes, or 0 if there is none.
-func (p Port) Destination(live hetzner.Listener) int {
-	return cmp.Or(p.Settings.DestinationPort.Or(live.Destination), int(p.NodePort))
+func (p Port) Destination() int {
+	return cmp.Or(p.Settings.DestinationPort.Or(p.Live.Destination), int(p.NodePort))
 }
 
 // WithDestination changes a listener's destination port, and its check if that used the same port.

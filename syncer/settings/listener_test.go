@@ -10,7 +10,7 @@ import (
 
 func listener(r *Result) hetzner.Listener {
 	s := r.Spec.Active[0]
-	return s.Ports[0].Listener(s.Service, r.Live.OwnListener(s.Member, 80))
+	return s.Ports[0].Listener(s.Service)
 }
 
 func TestWhatIsChecked(t *testing.T) {

@@ -13,74 +13,50 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 )
 
-// field reads the value of an annotation from what exists at Hetzner.
-type field[T hetzner.Listener | hetzner.Balancer] struct {
-	key  config.Key
-	read func(T) string
-}
+// This file reads the values of annotations from what exists at Hetzner.
 
-// listenerFields has each field after those that its default depends on.
-var listenerFields = []field[hetzner.Listener]{
-	{config.ProtocolKey, func(l hetzner.Listener) string { return l.Protocol }},
-	{config.UsesProxyProtocolKey, func(l hetzner.Listener) string { return strconv.FormatBool(l.Proxy) }},
-	{config.HTTPStickySessionsKey, func(l hetzner.Listener) string { return strconv.FormatBool(l.HTTP.Sticky) }},
-	{config.HTTPCookieNameKey, func(l hetzner.Listener) string { return l.HTTP.CookieName }},
-	{config.HTTPCookieLifetimeKey, func(l hetzner.Listener) string { return strconv.Itoa(l.HTTP.CookieLifetime) }},
-	{config.HTTPTimeoutIdleKey, func(l hetzner.Listener) string { return strconv.Itoa(l.HTTP.IdleTimeout) }},
-	{config.HTTPRedirectHTTPKey, func(l hetzner.Listener) string { return strconv.FormatBool(l.HTTP.Redirect) }},
-	{config.HealthCheckProtocolKey, func(l hetzner.Listener) string { return l.Check.Protocol }},
-	{config.HealthCheckPortKey, func(l hetzner.Listener) string {
-		if l.Check.Port == l.Destination {
-			return ""
-		}
-		return strconv.Itoa(l.Check.Port)
-	}},
-	{config.HealthCheckIntervalKey, func(l hetzner.Listener) string { return strconv.Itoa(l.Check.Interval) }},
-	{config.HealthCheckTimeoutKey, func(l hetzner.Listener) string { return strconv.Itoa(l.Check.Timeout) }},
-	{config.HealthCheckRetriesKey, func(l hetzner.Listener) string { return strconv.Itoa(l.Check.Retries) }},
-	{config.HealthCheckHTTPDomainKey, func(l hetzner.Listener) string { return l.Check.HTTP.Domain }},
-	{config.HealthCheckHTTPPathKey, func(l hetzner.Listener) string { return l.Check.HTTP.Path }},
-	{
-		config.HealthCheckHTTPValidateCertificateKey,
-		func(l hetzner.Listener) string { return strconv.FormatBool(l.Check.HTTP.TLS) },
-	},
-	{config.HTTPStatusCodesKey, func(l hetzner.Listener) string { return strings.Join(l.Check.HTTP.StatusCodes, ",") }},
-}
-
-var balancerFields = []field[hetzner.Balancer]{
-	{config.NameKey, func(b hetzner.Balancer) string { return b.Name }},
-	{config.AlgorithmTypeKey, func(b hetzner.Balancer) string { return b.Algorithm }},
-	{config.ProtectKey, func(b hetzner.Balancer) string { return strconv.FormatBool(b.Protected) }},
-	{config.DisablePublicNetworkKey, func(b hetzner.Balancer) string { return strconv.FormatBool(!b.Public) }},
-	{config.IPv4RDNSKey, func(b hetzner.Balancer) string { return b.IPv4.ReverseDNS }},
-	{config.IPv6RDNSKey, func(b hetzner.Balancer) string { return b.IPv6.ReverseDNS }},
-	{config.NetworkKey, func(b hetzner.Balancer) string { return JoinIDs(b.Attachment.Network) }},
-	{config.LabelsKey, func(b hetzner.Balancer) string {
-		settable := lo.OmitBy(b.Labels, func(key, _ string) bool {
-			return key == ownership.LabelHCCM || strings.HasPrefix(key, ownership.LabelPrefix)
-		})
-		return labels.Set(settable).String()
-	}},
-	{config.TypeKey, func(b hetzner.Balancer) string { return b.Type.Name }},
-}
-
-// ChangedInListener returns the annotations that describe a listener before a change, as far as they differ after it.
-func ChangedInListener(before, after hetzner.Listener) config.Layer {
-	return changed(listenerFields, before, after)
-}
-
-// ChangedInBalancer is ChangedInListener for the settings of the whole balancer.
-func ChangedInBalancer(before, after hetzner.Balancer) config.Layer {
-	return changed(balancerFields, before, after)
-}
-
-func changed[T hetzner.Listener | hetzner.Balancer](fields []field[T], before, after T) (values config.Layer) {
-	for _, field := range fields {
-		if text := field.read(before); text != field.read(after) {
-			values = append(values, config.Entry{Key: field.key, Text: text})
-		}
+// ListenerValues returns the annotations that describe a listener. Each comes after those that its default depends on.
+func ListenerValues(l hetzner.Listener) config.Layer {
+	h, c, checkPort := l.HTTP, l.Check, ""
+	if c.Port != l.Destination {
+		checkPort = strconv.Itoa(c.Port)
 	}
-	return values
+	return config.Layer{
+		config.EntryOf(config.ProtocolKey, l.Protocol),
+		config.EntryOf(config.UsesProxyProtocolKey, l.Proxy),
+		config.EntryOf(config.HTTPStickySessionsKey, h.Sticky),
+		config.EntryOf(config.HTTPCookieNameKey, h.CookieName),
+		config.EntryOf(config.HTTPCookieLifetimeKey, h.CookieLifetime),
+		config.EntryOf(config.HTTPTimeoutIdleKey, h.IdleTimeout),
+		config.EntryOf(config.HTTPRedirectHTTPKey, h.Redirect),
+		config.EntryOf(config.HealthCheckProtocolKey, c.Protocol),
+		config.EntryOf(config.HealthCheckPortKey, checkPort),
+		config.EntryOf(config.HealthCheckIntervalKey, c.Interval),
+		config.EntryOf(config.HealthCheckTimeoutKey, c.Timeout),
+		config.EntryOf(config.HealthCheckRetriesKey, c.Retries),
+		config.EntryOf(config.HealthCheckHTTPDomainKey, c.HTTP.Domain),
+		config.EntryOf(config.HealthCheckHTTPPathKey, c.HTTP.Path),
+		config.EntryOf(config.HealthCheckHTTPValidateCertificateKey, c.HTTP.TLS),
+		config.EntryOf(config.HTTPStatusCodesKey, strings.Join(c.HTTP.StatusCodes, ",")),
+	}
+}
+
+// BalancerValues returns the annotations that describe the settings of a whole balancer.
+func BalancerValues(b hetzner.Balancer) config.Layer {
+	settable := lo.OmitBy(b.Labels, func(key, _ string) bool {
+		return key == ownership.LabelHCCM || strings.HasPrefix(key, ownership.LabelPrefix)
+	})
+	return config.Layer{
+		config.EntryOf(config.NameKey, b.Name),
+		config.EntryOf(config.AlgorithmTypeKey, b.Algorithm),
+		config.EntryOf(config.ProtectKey, b.Protected),
+		config.EntryOf(config.DisablePublicNetworkKey, !b.Public),
+		config.EntryOf(config.IPv4RDNSKey, b.IPv4.ReverseDNS),
+		config.EntryOf(config.IPv6RDNSKey, b.IPv6.ReverseDNS),
+		config.EntryOf(config.NetworkKey, JoinIDs(b.Attachment.Network)),
+		config.EntryOf(config.LabelsKey, labels.Set(settable)),
+		config.EntryOf(config.TypeKey, b.Type.Name),
+	}
 }
 
 // JoinIDs writes IDs as an annotation has them. 0 stands for none.

@@ -14,37 +14,37 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
 // merge lays each Service's annotations over its inherited values and the defaults.
-func merge(live *observe.State, annotations []config.Layer, inherited []map[string]string) *Spec {
-	s, kept := &Spec{}, keptDefaults(live)
-	for i, m := range live.Group.Members {
-		service := &Service{Member: m, Stated: annotations[i], Inherited: inherited[i], KeptDefaults: kept[i]}
+func (s *Spec) merge(live *observe.State) {
+	s.Problems = nil
+	for _, service := range s.Services {
 		defaults := live.Config.Defaults.Standard
-		if m.HasRobotlbDefaults() {
+		if service.HasRobotlbDefaults() {
 			defaults = live.Config.Defaults.Robotlb
 		}
-		service.Defaults, _ = defaults.With(kept[i].layer(live.Config), config.Variable)
-		var mistakes []config.Mistake
-		service.Settings, mistakes = service.inheritedSettings(0).With(service.Stated, config.Annotation)
-		s.Problems.Add(m.Key, problem.OfMistakes(problem.InvalidAnnotation, mistakes)...)
-		s.Services = append(s.Services, service)
-		if m.IsActive() {
-			s.Problems.Add(m.Key, service.mergePorts(live.Balancer.Listeners)...)
-			s.Active = append(s.Active, service)
+		defaults, _ = defaults.With(service.keptLayer(live.Config), config.Variable)
+		s.Problems.Add(service.Key, service.mergeWith(defaults)...)
+		if service.IsActive() {
+			s.Problems.Add(service.Key, service.mergePorts(live.Balancer.Listeners)...)
+		}
+		for _, port := range service.Ports {
+			port.Live = live.OwnListener(service.Member, port.Port)
 		}
 	}
 	// When the last Services leave, their annotations still decide whether the balancer is deleted.
-	deciding := s.Active
-	if len(deciding) == 0 {
-		deciding = s.Services
-	}
-	stated, conflicts := balancerAnnotations(deciding, live)
+	stated := s.balancerAnnotations(lo.CoalesceSliceOrEmpty(s.Active, s.Services), live)
 	s.Balancer, _ = s.Services[0].inheritedSettings(0).With(stated, config.Annotation)
-	s.Balancer = limitClusterDefaults(s.Balancer, live.Adopted())
-	s.Problems = append(s.Problems, conflicts...)
-	return s
+	s.limitClusterDefaults(live.Adopted())
+}
+
+func (s *Service) mergeWith(defaults config.Settings) []problem.Problem {
+	var mistakes []config.Mistake
+	s.Defaults, s.Ports, s.OtherPorts = defaults, nil, nil
+	s.Settings, mistakes = s.inheritedSettings(0).With(s.Stated, config.Annotation)
+	return problem.OfMistakes(problem.InvalidAnnotation, mistakes)
 }
 
 // maxPorts is well above what any type takes. A Service can list thousands of ports, and each costs time and memory.
@@ -60,11 +60,14 @@ func (s *Service) mergePorts(listeners []hetzner.Listener) []problem.Problem {
 		switch {
 		case counts[port.Protocol] > maxPorts && !slices.ContainsFunc(listeners, isOn) && !slices.Contains(s.Record.Ports, int(port.Port)):
 			skipped++
-		case !slices.ContainsFunc(s.Settings.IgnorePorts.Value, isNamed):
+		case slices.ContainsFunc(s.Settings.IgnorePorts.Value, isNamed):
+		case port.Protocol == corev1.ProtocolTCP:
 			s.Ports = append(s.Ports, mergePort(s, port))
+		default:
+			s.OtherPorts = append(s.OtherPorts, port)
 		}
 	}
-	if len(s.Ports) == 0 && s.Settings.IgnorePorts.Stated() {
+	if len(s.Ports)+len(s.OtherPorts) == 0 && s.Settings.IgnorePorts.Stated() {
 		return []problem.Problem{{
 			Reason: problem.SettingConflict, Subject: config.IgnorePortsKey.Name(),
 			Message: config.IgnorePortsKey.Name() + " names every port of the Service, so nothing is served",
@@ -97,15 +100,14 @@ func (s *Service) UnknownPorts(key config.Key, entries []string) []problem.Probl
 
 // alone reads a Service's settings without regard to its group.
 func alone(m ownership.Member, defaults config.Settings) *Service {
-	s := &Service{Member: m, Inherited: m.Record.Inherited, Defaults: defaults}
-	s.Stated, _ = config.ReadAnnotations(m.Service.Annotations)
-	s.Settings, _ = s.inheritedSettings(0).With(s.Stated, config.Annotation)
+	s := newService(m)
+	s.mergeWith(defaults)
 	s.mergePorts(nil)
 	return s
 }
 
-func mergePort(service *Service, servicePort corev1.ServicePort) Port {
-	port := Port{ServicePort: servicePort}
+func mergePort(service *Service, servicePort corev1.ServicePort) *Port {
+	port := &Port{ServicePort: servicePort}
 	port.Stated = lo.Filter(service.Stated,
 		func(e config.Entry, _ int) bool { return e.Key.Scope() == config.ListenerScope })
 	for _, entry := range service.Settings.Ports.Value {
@@ -122,11 +124,11 @@ func mergePort(service *Service, servicePort corev1.ServicePort) Port {
 
 // isDecidedByOldest is true of the balancer-wide settings, except the one on which all Services have to agree.
 func isDecidedByOldest(key config.Key) bool {
-	return key.Scope() == config.BalancerScope && key != config.DisablePublicNetworkKey
+	return key.Known() && key.Scope() == config.BalancerScope && key != config.DisablePublicNetworkKey
 }
 
 // balancerAnnotations takes each balancer-wide setting from the oldest Service of the owner's namespace that states it.
-func balancerAnnotations(services []*Service, live *observe.State) (merged config.Layer, conflicts problem.ByService) {
+func (s *Spec) balancerAnnotations(services []*Service, live *observe.State) (merged config.Layer) {
 	guests, owners := lo.FilterReject(services, func(s *Service, _ int) bool { return live.Group.IsGuest(s.Member) })
 	winners := map[config.Key]*Service{}
 	for i, service := range slices.Concat(owners, guests) {
@@ -136,24 +138,24 @@ func balancerAnnotations(services []*Service, live *observe.State) (merged confi
 			case !isDecidedByOldest(entry.Key):
 			case winner != nil && winner != service:
 				if won, _ := winner.Stated.Find(entry.Key); !won.Agrees(entry) {
-					conflicts.Add(service.Key, settingConflict(entry, won, winner))
+					s.Problems.Add(service.Key, settingConflict(entry, won, winner))
 				}
 			case isGuest && !statesLiveValue(entry, live):
-				conflicts.Add(service.Key, ignoredForGuest(entry, live.Group.Owner()))
+				s.Problems.Add(service.Key, ignoredForGuest(entry, live.Group.Owner()))
 			default:
 				winners[entry.Key], merged = service, append(merged, entry)
 			}
 		}
 	}
-	return merged, conflicts
+	return merged
 }
 
 func settingConflict(lost, won config.Entry, winner *Service) problem.Problem {
 	return problem.Problem{
 		Reason:  problem.SettingConflict,
 		Subject: lost.Name,
-		Message: fmt.Sprintf("%s: %s has no effect, because Service %s shares the balancer and asked for %s first",
-			lost.Name, config.Quote(lost.Text), winner.Key, config.Quote(won.Text)),
+		Message: fmt.Sprintf("%s has no effect, because Service %s shares the balancer and asked for %s first",
+			lost, winner.Key, config.Quote(won.Text)),
 		Remedy: "state the same value in both, or in one only",
 	}
 }
@@ -165,9 +167,9 @@ func (s *Service) inheritedSettings(port int32) config.Settings {
 		switch at, key := splitInherited(name); {
 		case !key.Known():
 		case at == 0:
-			ofService = append(ofService, config.Entry{Key: key, Text: text})
+			ofService = append(ofService, config.EntryOf(key, text))
 		case at == port:
-			ofPort = append(ofPort, config.Entry{Key: key, Text: text})
+			ofPort = append(ofPort, config.EntryOf(key, text))
 		}
 	}
 	settings, _ := s.Defaults.With(append(ofService, ofPort...), config.Inherited)
@@ -177,7 +179,7 @@ func (s *Service) inheritedSettings(port int32) config.Settings {
 // statesLiveValue reports whether a balancer-wide annotation asks for what the balancer has already.
 // Such an annotation counts also from a guest, so that an upgrade does not undo what a guest once set.
 func statesLiveValue(entry config.Entry, live *observe.State) bool {
-	s, mistakes := config.Settings{}.With(config.Layer{entry}, config.Annotation)
+	s, mistakes := entry.Alone()
 	if len(mistakes) > 0 || !live.Exists() {
 		return false
 	}
@@ -189,22 +191,22 @@ func statesLiveValue(entry config.Entry, live *observe.State) bool {
 		private, known := live.UsesPrivateTargets()
 		return known && s.PrivateTargets.Value == private
 	case config.NetworkKey:
-		return liveNetworkValue(s.Network.Value, live) == nil
+		return isLiveNetwork(s.Network.Value, live)
 	}
-	text := map[config.Key]string{
+	text := record.Values{
 		config.NameKey: b.Name, config.TypeKey: b.Type.Name, config.LocationKey: b.Location, config.NetworkZoneKey: b.Zone,
 		config.AlgorithmTypeKey: b.Algorithm, config.IPv4RDNSKey: b.IPv4.ReverseDNS, config.IPv6RDNSKey: b.IPv6.ReverseDNS,
 		config.PrivateIPv4Key: b.Attachment.IP,
 	}[entry.Key]
-	return text != "" && entry.Agrees(config.Entry{Key: entry.Key, Text: text})
+	return text != "" && entry.Agrees(config.EntryOf(entry.Key, text))
 }
 
 func ignoredForGuest(entry config.Entry, owner string) problem.Problem {
 	return problem.Problem{
 		Reason:  problem.SettingConflict,
 		Subject: entry.Name,
-		Message: fmt.Sprintf("%s: %s has no effect, because the balancer belongs to namespace %s, and only the owner sets what applies to all its Services",
-			entry.Name, config.Quote(entry.Text), owner),
+		Message: fmt.Sprintf("%s has no effect, because the balancer belongs to namespace %s, and only the owner sets what applies to all its Services",
+			entry, owner),
 		Remedy: fmt.Sprintf("remove it, or have a Service in namespace %s state it", owner),
 	}
 }

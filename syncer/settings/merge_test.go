@@ -6,6 +6,7 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 	. "github.com/hcloud-lb-sync/hcloud-lb-sync/test/stagetest"
 )
 
@@ -14,7 +15,7 @@ func table[T any](t *testing.T, get func(*Result) T) Case[T] {
 }
 
 func inherits(name, value string) Edit {
-	return func(f *Fixture) { f.Record.Inherited = map[string]string{name: value} }
+	return func(f *Fixture) { f.Record.Inherited = record.Values{config.Key(name): value} }
 }
 
 func TestStrongestLayerWins(t *testing.T) {

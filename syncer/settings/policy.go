@@ -17,10 +17,11 @@ import (
 )
 
 // ApplyPolicy edits the spec that Build has returned. It then has only what is allowed, and reports what was refused.
-func ApplyPolicy(spec *Spec, live *observe.State, limits config.TenantLimits) *Spec {
+func ApplyPolicy(spec *Spec, live *observe.State) {
 	if !live.Phase.Managed() {
-		return spec
+		return
 	}
+	limits := live.Config.Tenants
 	for _, r := range rules {
 		c := check{rule: r, spec: spec, live: live, limits: limits, namespace: live.Group.Owner()}
 		if r.checkBalancer != nil && c.applies() {
@@ -42,9 +43,7 @@ func ApplyPolicy(spec *Spec, live *observe.State, limits config.TenantLimits) *S
 			service.Record.Tenant = &record.Tenant{}
 		}
 	}
-	spec.PauseProblems = findPauses(spec.Services, &live.Balancer)
-	spec.Paused = len(spec.PauseProblems) > 0
-	return spec
+	spec.findPauses(&live.Balancer)
 }
 
 // Admit returns the function that package ownership asks before a namespace gets a balancer.
@@ -118,12 +117,11 @@ func (c check) report(p problem.Problem) {
 	}
 }
 
-// needsTrust is a violation that only a trusted namespace is allowed. key is the annotation that asks for it.
-func (c check) needsTrust(what string, key config.Key) violation {
+// needsTrust is the violation of an annotation's value that only a trusted namespace is allowed.
+func (c check) needsTrust(entry config.Entry) violation {
 	return violation{
-		what,
-		fmt.Sprintf("remove %s, or ask the operator to add namespace %s to LBSYNC_TRUSTED_NAMESPACES", key.Name(),
-			c.namespace),
+		entry.String(),
+		fmt.Sprintf("remove %s, or ask the operator to add namespace %s to LBSYNC_TRUSTED_NAMESPACES", entry.Name, c.namespace),
 	}
 }
 
@@ -132,8 +130,8 @@ func (c check) needsTrust(what string, key config.Key) violation {
 func needsLabel(what, alternative, namespace, kind string, id int64) violation {
 	return violation{
 		what,
-		fmt.Sprintf("%s, or ask the operator to run: hcloud %s add-label --overwrite %d %s=%s", alternative, kind, id,
-			ownership.LabelTenant, namespace),
+		fmt.Sprintf("%s, or ask the operator to run: hcloud %s add-label --overwrite %d hcloud-lb-sync/tenant=%s",
+			alternative, kind, id, namespace),
 	}
 }
 
@@ -143,6 +141,4 @@ func permits(labels map[string]string, namespace string) bool {
 	return labelled && (tenant == "" || tenant == namespace)
 }
 
-func stated[T any](key config.Key, value T) string {
-	return key.Name() + ": " + config.Quote(fmt.Sprint(value))
-}
+func stated[T any](key config.Key, value T) string { return config.EntryOf(key, value).String() }

@@ -32,11 +32,11 @@ func checkAdoption(c check) {
 		c.keep(adoptionOf(b, c.namespace, alternative))
 	}
 	if s.OnDelete.Value == config.Delete {
-		c.refuse(c.needsTrust(stated(config.OnDeleteKey, config.Delete), config.OnDeleteKey))
+		c.refuse(c.needsTrust(config.EntryOf(config.OnDeleteKey, config.Delete)))
 		s.OnDelete = config.Setting[config.DeletePolicy]{}
 	}
 	if s.Name.Stated() && s.Name.Value != b.Name {
-		c.refuse(c.needsTrust(stated(config.NameKey, s.Name.Value), config.NameKey))
+		c.refuse(c.needsTrust(config.EntryOf(config.NameKey, s.Name.Value)))
 		s.Name = config.Setting[string]{}
 	}
 }
@@ -117,7 +117,7 @@ func checkPublic(c check) {
 		c.live.Adopted() && !setting.Stated() {
 		return
 	}
-	v := c.needsTrust(stated(config.DisablePublicNetworkKey, false), config.DisablePublicNetworkKey)
+	v := c.needsTrust(config.EntryOf(config.DisablePublicNetworkKey, false))
 	// A new private balancer is public, without listeners, until it has its chosen private address.
 	hasServed := len(c.live.Balancer.Listeners) > 0 || c.live.Adopted()
 	if c.refuseUnless(c.live.Exists() && c.live.Balancer.Public && hasServed, v) {
@@ -130,7 +130,7 @@ func checkServerLabels(c check) {
 	if setting.Value != config.ByLabel || c.live.Config.Defaults.Standard.TargetMode.Value == config.ByLabel {
 		return
 	}
-	v := c.needsTrust(stated(config.TargetModeKey, config.ByLabel), config.TargetModeKey)
+	v := c.needsTrust(config.EntryOf(config.TargetModeKey, config.ByLabel))
 	if c.refuseUnless(slices.ContainsFunc(c.live.Balancer.Targets, observe.IsOurSelector), v) {
 		setting.Value = config.ByServer
 	}
@@ -139,7 +139,7 @@ func checkServerLabels(c check) {
 // checkProtect leaves a refused setting unstated. An invalid one would keep the balancer from being deleted.
 func checkProtect(c check) {
 	setting, protected := &c.spec.Balancer.Protect, c.live.Balancer.Protected
-	v := c.needsTrust(stated(config.ProtectKey, setting.Value), config.ProtectKey)
+	v := c.needsTrust(config.EntryOf(config.ProtectKey, setting.Value))
 	switch {
 	case !setting.Stated():
 	case setting.Value && c.live.Config.Defaults.Standard.Protect.Value && !c.live.Adopted(): // it repeats the default
@@ -153,7 +153,7 @@ func checkProtect(c check) {
 
 // checkPause keeps a pause from before the limits, because the changes that it holds back could interrupt traffic.
 func checkPause(c check) {
-	setting, v := &c.service.Settings.Paused, c.needsTrust(stated(config.PausedKey, true), config.PausedKey)
+	setting, v := &c.service.Settings.Paused, c.needsTrust(config.EntryOf(config.PausedKey, true))
 	if !setting.Value || c.refuseUnless(c.service.predatesLimits(c.live), v) {
 		*setting = config.Setting[bool]{} // an invalid value would block the deletion
 	}

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
@@ -22,9 +20,9 @@ func checkDestinations(c check) {
 func checkNodePorts(c check) {
 	remedy := "add namespace " + c.namespace + " to LBSYNC_TRUSTED_NAMESPACES"
 	c.limitDestinations(nil, remedy)
-	for i, port := range c.service.Ports {
-		setting := &c.service.Ports[i].Settings.CheckPort
-		c.limitPort(setting, c.live.OwnListener(c.service.Member, port.Port).Check.Port, nil, violation{
+	for _, port := range c.service.Ports {
+		setting := &port.Settings.CheckPort
+		c.limitPort(setting, port.Live.Check.Port, nil, violation{
 			fmt.Sprintf("port %d checking port %d on the Nodes", port.Port, setting.Value),
 			fmt.Sprintf("remove %s, or ask the operator to %s", config.HealthCheckPortKey.Name(), remedy),
 		})
@@ -32,11 +30,11 @@ func checkNodePorts(c check) {
 }
 
 func (c check) limitDestinations(allowed config.PortRanges, remedy string) {
-	for i, port := range c.service.Ports {
-		setting := &c.service.Ports[i].Settings.DestinationPort
-		c.limitPort(setting, c.live.OwnListener(c.service.Member, port.Port).Destination, allowed, violation{
+	for _, port := range c.service.Ports {
+		setting := &port.Settings.DestinationPort
+		c.limitPort(setting, port.Live.Destination, allowed, violation{
 			fmt.Sprintf("port %d leading to port %d on the Nodes", port.Port, setting.Value),
-			fmt.Sprintf("remove %s, or ask the operator to %s", config.DestinationPortKey, remedy),
+			"remove destination-port, or ask the operator to " + remedy,
 		})
 	}
 }
@@ -53,24 +51,22 @@ func (c check) limitPort(setting *config.Setting[int], live int, allowed config.
 }
 
 func checkCertificates(c check) {
-	for i := range c.service.Ports {
-		port := &c.service.Ports[i]
-		s, current := &port.Settings, c.live.OwnListener(c.service.Member, port.Port)
-		switch {
-		case port.Protocol != corev1.ProtocolTCP || s.Protocol.Value != "https":
+	for _, port := range c.service.Ports {
+		switch s := &port.Settings; {
+		case s.Protocol.Value != "https":
 		case s.CertificateType.Value == config.Managed:
 			// A managed certificate with the stated name and domains is used instead of ordering one.
 			for _, certificate := range c.live.Catalog.Certificates() {
 				reused := certificate.Managed && certificate.Name == s.ManagedName.Value &&
 					slices.Equal(certificate.Domains, s.ManagedDomains.Value)
-				if reused && !c.mayServe(certificate, current) {
+				if reused && !c.mayServe(certificate, port.Live) {
 					s.ManagedName.KeepLive = true
 				}
 			}
 		case s.Certificates.Stated() || len(s.TLSSecrets.Value) == 0: // Secrets replace inherited certificates
 			for _, reference := range s.Certificates.Value {
 				certificate, found := c.live.Catalog.Certificate(reference)
-				if found && !c.mayServe(certificate, current) {
+				if found && !c.mayServe(certificate, port.Live) {
 					s.Certificates.KeepLive = true
 				}
 			}

@@ -52,11 +52,11 @@ func (s *Service) RestrictsSources() bool {
 	return len(ranges) > 0 && !slices.ContainsFunc(ranges, allowsEverybody)
 }
 
-// keepClosedOnTypos keeps new ports closed if a name or a value may be a misspelt restriction. It returns the problems that
-// no other step reports.
-func (s *Service) keepClosedOnTypos(unknown []config.Mistake, c *config.Config) (found []problem.Problem) {
+// keepClosedOnTypos keeps new ports closed if a name or a value may be a misspelt restriction. It also reports
+// the unknown names.
+func (s *Service) keepClosedOnTypos(c *config.Config) (found []problem.Problem) {
 	restricts := func(m config.Mistake) bool { return m.Restricts }
-	disable, ignored := &s.Settings.DisablePublic, s.Settings.IgnorePorts
+	disable, ignored, unknown := &s.Settings.DisablePublic, s.Settings.IgnorePorts, s.unknown
 	for _, port := range s.Settings.Ports.Value {
 		unknown = slices.Concat(unknown, port.Unknown)
 	}
@@ -69,7 +69,7 @@ func (s *Service) keepClosedOnTypos(unknown []config.Mistake, c *config.Config) 
 	if variable, ok := lo.Find(c.Unknown, restricts); ok && !disable.Stated() {
 		found = append(found, problem.OfMistakes(problem.UnknownVariable, []config.Mistake{variable})...)
 	}
-	return found
+	return append(problem.OfMistakes(problem.UnknownAnnotation, s.unknown), found...)
 }
 
 // keepPrivate keeps a Service private that was, or may have been, until it states disable-public-network.
@@ -91,7 +91,7 @@ func (s *Service) keepPrivate(live *observe.State) []problem.Problem {
 		}}
 	}
 	wasPrivate := s.Record.Private || !live.Balancer.Public
-	for _, site := range live.Locations[s.Key].All() {
+	for _, site := range s.Locations.All() {
 		wasPrivate = wasPrivate || site.Balancer != nil && !site.Balancer.Public
 	}
 	// A default that turns private takes effect only with the balancer. It does not bind a Service that still serves in public.
@@ -114,7 +114,7 @@ func foreignPrivateAddress(service *Service, live *observe.State) (address strin
 	if live.HasListener(service.Member) || service.Record.Balancer.ID != 0 && len(service.Record.Ports) > 0 {
 		return ""
 	}
-	for _, ingress := range service.Service.Status.LoadBalancer.Ingress {
+	for _, ingress := range service.Published() {
 		ip, err := netip.ParseAddr(ingress.IP)
 		isOfNode := func(node *kube.Node) bool { return node.InternalIP == ip || node.PrivateIP == ip }
 		isOfBalancer := func(b *hetzner.Balancer) bool { return b.Attachment.IP == ingress.IP }

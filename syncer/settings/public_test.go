@@ -41,13 +41,14 @@ func TestAllowsPublic(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s := &Service{Member: ownership.Member{Role: ownership.Active, Service: &corev1.Service{}}, Defaults: cfg.Defaults.Standard}
-		if s.Service.Annotations = c.stated; c.inherited != "" {
-			s.Inherited = stated{string(config.DisablePublicNetworkKey): c.inherited}
+		service := &corev1.Service{}
+		service.Annotations = c.stated
+		s := newService(ownership.Member{Role: ownership.Active, Service: service})
+		if c.inherited != "" {
+			s.Inherited[config.DisablePublicNetworkKey] = c.inherited
 		}
-		layer, unknown := config.ReadAnnotations(c.stated)
-		s.Settings, _ = s.inheritedSettings(0).With(layer, config.Annotation)
-		s.keepClosedOnTypos(unknown, &cfg)
+		s.mergeWith(cfg.Defaults.Standard)
+		s.keepClosedOnTypos(&cfg)
 		if s.AllowsPublic() != c.want {
 			t.Errorf("wrong for %+v", c)
 		}

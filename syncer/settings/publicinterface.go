@@ -5,7 +5,6 @@ package settings
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/samber/lo"
 
@@ -63,7 +62,7 @@ func (s *Spec) explainPublic(service, other *Service, public bool, live *observe
 		return []problem.Problem{disagreement(other, public, live.Group)}
 	case public && !live.Adopted() && live.HasListener(service.Member):
 		// Otherwise the default would close the Service's ports when the other Service leaves.
-		service.Inherited[string(config.DisablePublicNetworkKey)] = "false"
+		service.Inherited[config.DisablePublicNetworkKey] = "false"
 		service.Settings.DisablePublic = config.Setting[bool]{Source: config.Inherited}
 	}
 	return nil
@@ -77,7 +76,7 @@ func (s *Spec) keepNetworkWhilePrivate(public bool, live *observe.State) {
 		return
 	}
 	*network = config.Setting[string]{Value: JoinIDs(live.Balancer.Attachment.Network), Source: config.Inherited}
-	s.Services[0].Inherited[string(config.NetworkKey)] = network.Value
+	s.Services[0].Inherited[config.NetworkKey] = network.Value
 }
 
 // askedByOwner returns the setting of the owner's oldest Service that states one or is not public by default.
@@ -92,7 +91,7 @@ func (s *Spec) askedByOwner(live *observe.State) (config.Setting[bool], *Service
 		return asked, s.Active[0]
 	}
 	decides := func(o *Service) bool { return o.Settings.DisablePublic.Stated() || o.Settings.DisablePublic.Or(true) }
-	decider := owners[max(slices.IndexFunc(owners, decides), 0)]
+	decider := lo.FindOrElse(owners, owners[0], decides)
 	return decider.Settings.DisablePublic, decider
 }
 
@@ -122,10 +121,7 @@ func awaitsCorrection(other *Service) problem.Problem {
 }
 
 func disagreement(other *Service, public bool, group ownership.Group) problem.Problem {
-	name, state := config.DisablePublicNetworkKey.Name(), "private"
-	if public {
-		state = "public"
-	}
+	name, state := config.DisablePublicNetworkKey.Name(), lo.Ternary(public, "public", "private")
 	p := problem.Problem{
 		Reason:  problem.SettingConflict,
 		Subject: name,

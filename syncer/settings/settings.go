@@ -15,9 +15,11 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 )
 
 // Spec is what the Services on one balancer ask for. Stages after the policy do not modify it.
@@ -31,9 +33,8 @@ type Spec struct {
 	// BlocksCreate means that no balancer may be created, because it could never get what is asked for.
 	BlocksCreate bool
 	// Paused means that no write to the balancer is allowed.
-	Paused bool
-	// Problems are those of the settings, and PauseProblems say what paused the balancer.
-	Problems, PauseProblems problem.ByService
+	Paused   bool
+	Problems problem.ByService
 }
 
 // Service is what one Service asks for.
@@ -42,13 +43,14 @@ type Service struct {
 	// Stated are its own annotations.
 	Stated   config.Layer
 	Settings config.Settings
-	// Ports is empty unless the Service is active.
-	Ports []Port
+	// Ports are its TCP ports, and OtherPorts the rest. Both are empty unless the Service is active.
+	Ports      []*Port
+	OtherPorts []corev1.ServicePort
 	// Inherited maps "key" or "port/key" to a value that the Service does not state.
-	Inherited map[string]string
+	Inherited record.Values
 
 	// KeptDefaults are the defaults that stay when their variables go missing.
-	KeptDefaults values
+	KeptDefaults record.Values
 	// Defaults are the settings that it would have without annotations and inherited values.
 	Defaults config.Settings
 	// Private means that only its own annotation can make it public.
@@ -56,6 +58,10 @@ type Service struct {
 	// AwaitsChoice means that another controller has given it a private address, and it has not said what it wants from us.
 	AwaitsChoice bool
 
+	// Pods are its pods by Node.
+	Pods kube.Pods
+	// unknown are the annotations with a name that is not known.
+	unknown []config.Mistake
 	// hasNodesOut means that Nodes which we took out of the balancer are not back yet.
 	hasNodesOut bool
 }
@@ -64,15 +70,17 @@ type Service struct {
 type Port struct {
 	corev1.ServicePort
 	Settings config.Settings
+	// Live is the Service's listener on the port, or zero.
+	Live hetzner.Listener
 	// Problems are those of the port's entry in the annotation "ports".
 	Problems []problem.Problem
 	// Stated are the listener annotations of the Service, and after them the port's entries in "ports".
 	Stated config.Layer
 }
 
-// TCPPort returns the port behind a listen port.
-func (s *Service) TCPPort(number int) (Port, bool) {
-	return lo.Find(s.Ports, func(p Port) bool { return int(p.Port) == number && p.Protocol == corev1.ProtocolTCP })
+// TCPPort returns the port behind a listen port. It is zero if there is none.
+func (s *Service) TCPPort(number int) *Port {
+	return lo.FindOrElse(s.Ports, &Port{}, func(p *Port) bool { return int(p.Port) == number })
 }
 
 // HasNodePort reports whether a port on the Nodes leads to the Service.
@@ -90,46 +98,57 @@ func (s *Service) ManagesTargets() bool {
 	return s.Settings.Targets.Or(config.TargetNone) != config.TargetNone || s.Settings.Targets.Invalid && s.hasNodesOut
 }
 
+// ManagesTargets reports whether any active Service does.
+func (s *Spec) ManagesTargets() bool { return slices.ContainsFunc(s.Active, (*Service).ManagesTargets) }
+
+// HasTakenOver reports whether the balancer served any of the Services before we had a record of it.
+func (s *Spec) HasTakenOver() bool { return slices.ContainsFunc(s.Services, isTakenOver) }
+
+func isTakenOver(service *Service) bool { return service.TakenOver }
+
 // Build reads the settings of a group. It needs the live balancer because a
 // Service that is taken over inherits the live values.
 func Build(live *observe.State) *Spec {
+	s := &Spec{}
+	for _, m := range live.Group.Members {
+		service := newService(m)
+		service.Pods, service.hasNodesOut = live.Pods[m.Key], len(live.Memory.TakenOut) > 0
+		s.Services = append(s.Services, service)
+	}
 	if !live.Phase.Managed() {
-		s := &Spec{}
-		for _, m := range live.Group.Members {
-			s.Services = append(s.Services, &Service{Member: m})
-		}
 		return s
 	}
-	members := live.Group.Members
-	annotations, unknown := make([]config.Layer, len(members)), make([][]config.Mistake, len(members))
-	for i, m := range members {
-		if m.Service != nil {
-			annotations[i], unknown[i] = config.ReadAnnotations(m.Service.Annotations)
-		}
-	}
-	inherited := inheritedValues(live.Group, annotations)
-	s := merge(live, annotations, inherited)
-	if slices.ContainsFunc(s.Active, func(service *Service) bool { return service.TakenOver }) {
-		s = merge(live, annotations, withLiveValues(s, live))
+	s.Active = lo.Filter(s.Services, func(service *Service, _ int) bool { return service.IsActive() })
+	s.inheritFromLeaving(live.Group)
+	s.keepDefaults(live)
+	s.merge(live)
+	if slices.ContainsFunc(s.Active, isTakenOver) {
+		s.addLiveValues(live)
+		s.merge(live)
 	}
 	s.narrowToLocation(live)
-	var misspelt problem.ByService
-	for i, service := range s.Services {
-		service.hasNodesOut = len(live.Memory.TakenOut) > 0
-		misspelt.Add(service.Key, problem.OfMistakes(problem.UnknownAnnotation, unknown[i])...)
-		misspelt.Add(service.Key, service.keepClosedOnTypos(unknown[i], live.Config)...)
+	for _, service := range s.Services {
+		s.Problems.Add(service.Key, service.keepClosedOnTypos(live.Config)...)
 	}
 	s.choosePublic(live)
 	s.choosePrivateTargets(live)
 	s.retainNamedAddress(live)
-	s.Problems = slices.Concat(misspelt, s.Problems, pruneInherited(s, live.Group), s.pruneDefaults(live))
+	s.pruneInherited(live.Group)
+	s.pruneDefaults(live)
+	return s
+}
+
+func newService(m ownership.Member) *Service {
+	s := &Service{Member: m, Inherited: lo.Assign(m.Record.Inherited)} // a copy
+	s.Stated, s.unknown = config.ReadAnnotations(lo.FromPtr(m.Service).Annotations)
 	return s
 }
 
 // findPauses reports each annotation or label that stops all writes.
-func findPauses(services []*Service, b *hetzner.Balancer) (found problem.ByService) {
+func (s *Spec) findPauses(b *hetzner.Balancer) {
 	add := func(cause, command string) {
-		found.AddForAll(problem.Problem{
+		s.Paused = true
+		s.Problems.AddForAll(problem.Problem{
 			Reason:  problem.Paused,
 			Message: "the balancer is left as it is, because " + cause,
 			Remedy:  "to resume, run: " + command,
@@ -137,17 +156,15 @@ func findPauses(services []*Service, b *hetzner.Balancer) (found problem.ByServi
 	}
 	label, _ := config.PausedKey.Read(b.Labels) // the label has the annotation's name
 	if label.Paused.Or(true) {
-		add("it has the label "+ownership.LabelPaused,
-			fmt.Sprintf("hcloud load-balancer remove-label %d %s", b.ID, ownership.LabelPaused))
+		add("it has the label hcloud-lb-sync/paused", fmt.Sprintf("hcloud load-balancer remove-label %d hcloud-lb-sync/paused", b.ID))
 	}
-	for _, s := range services {
+	for _, service := range s.Services {
 		// If the annotation does not parse, block a deletion but keep applying updates.
-		if s.Settings.Paused.Or(s.IsLeaving()) && !s.ShutOut {
-			add("Service "+s.Key+" is paused",
-				fmt.Sprintf("kubectl -n %s annotate service %s %s-", s.Namespace(), s.Service.Name, config.PausedKey.Name()))
+		if service.Settings.Paused.Or(service.IsLeaving()) && !service.ShutOut {
+			add("Service "+service.Key+" is paused",
+				fmt.Sprintf("kubectl -n %s annotate service %s hcloud-lb-sync/paused-", service.Namespace(), service.Service.Name))
 		}
 	}
-	return found
 }
 
 // Origin names a setting for a message, with the layer that its value came from.
@@ -239,7 +256,7 @@ func NormalAddress(text string) string {
 // TLSSecretsOf returns the Secrets that a Service names for its HTTPS listeners.
 // Unlike Build, it works for a Service of any group.
 func TLSSecretsOf(m ownership.Member, c *config.Config) (names []string) {
-	if m.Service == nil || !config.HasOwnAnnotation(m.Service.Annotations) {
+	if m.Service == nil || config.OwnAnnotations(m.Service.Annotations) == nil {
 		return nil
 	}
 	for _, port := range alone(m, c.Defaults.Standard).Ports {

@@ -13,7 +13,6 @@ import (
 // choosePrivateTargets gives use-private-ip its default. That is chosen once, and then kept: each change of it
 // removes every target and adds it again.
 func (s *Spec) choosePrivateTargets(live *observe.State) {
-	const key = string(config.UsePrivateIPKey)
 	setting, network := &s.Balancer.PrivateTargets, s.Balancer.Network.Value
 	if live.Adopted() || s.Balancer.Network.KeepLive {
 		network = JoinIDs(live.Balancer.Attachment.Network)
@@ -37,9 +36,9 @@ func (s *Spec) choosePrivateTargets(live *observe.State) {
 		setting.Value, decided = s.nodesAnswerIn(network, live)
 	}
 	for _, service := range s.Active {
-		delete(service.KeptDefaults, key)
+		delete(service.KeptDefaults, config.UsePrivateIPKey)
 		if decided {
-			service.KeptDefaults[key] = strconv.FormatBool(setting.Value)
+			service.KeptDefaults[config.UsePrivateIPKey] = strconv.FormatBool(setting.Value)
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
@@ -58,10 +60,10 @@ func typeEffect(o outcome) noEffect {
 
 func zoneEffect(o outcome) noEffect {
 	s, b := &o.Spec.Balancer, &o.Wanted.Balancer
-	location, known := o.Live.Catalog.Location(b.Location)
+	zone := o.Live.Catalog.ZoneOf(b.Location)
 	origin := settings.Origin(config.LocationKey, s.Location.Source, o.service.Stated)
-	return noEffectIf(s.Location.Value != "" && s.Zone.Value != "" && known && location.Zone != s.Zone.Value,
-		fmt.Sprintf("%s wins, and %s is in %s", origin, b.Location, location.Zone),
+	return noEffectIf(s.Location.Value != "" && s.Zone.Value != "" && zone != "" && zone != s.Zone.Value,
+		fmt.Sprintf("%s wins, and %s is in %s", origin, b.Location, zone),
 		"remove the zone, or state a location in it")
 }
 
@@ -95,8 +97,7 @@ func needsServiceTargets(o outcome) noEffect {
 
 // needsOurTargets is for a setting of the whole balancer, which any Service's targets give an effect.
 func needsOurTargets(o outcome) noEffect {
-	hasTargets := func(service *settings.Service) bool { return !leavesTargetsAlone(service) }
-	if slices.ContainsFunc(o.Spec.Active, hasTargets) {
+	if !lo.EveryBy(o.Spec.Active, leavesTargetsAlone) {
 		return noEffect{}
 	}
 	return needsServiceTargets(o)
@@ -115,16 +116,14 @@ func shareWithEffect(o outcome) noEffect {
 		"only the list of Service "+owner.Key+" counts, which owns the balancer", "state it there")
 }
 
-// protocol is the wanted one. The listener keeps another while it waits for a certificate.
-func (o outcome) protocol() string { return o.port.Settings.Protocol.Value }
-
+// needsHTTP goes by the wanted protocol. The listener keeps another while it waits for a certificate.
 func needsHTTP(o outcome) noEffect {
-	return noEffectIf(o.protocol() == "tcp", "the listener's protocol is tcp",
+	return noEffectIf(o.port.Settings.Protocol.Value == "tcp", "the listener's protocol is tcp",
 		"set "+config.ProtocolKey.Name()+" to http or https, or remove the setting")
 }
 
 func needsHTTPS(o outcome) noEffect {
-	return noEffectIf(o.protocol() != "https", "the listener's protocol is not https",
+	return noEffectIf(o.port.Settings.Protocol.Value != "https", "the listener's protocol is not https",
 		"set "+config.ProtocolKey.Name()+" to https, or remove the setting")
 }
 

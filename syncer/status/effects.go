@@ -6,8 +6,6 @@ import (
 
 	"github.com/samber/lo"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
@@ -18,7 +16,7 @@ import (
 type outcome struct {
 	Input
 	service  *settings.Service
-	port     settings.Port
+	port     *settings.Port
 	listener hetzner.Listener
 }
 
@@ -39,16 +37,11 @@ func ignoredAnnotations(o outcome) (found []problem.Problem) {
 	for _, port := range o.service.Ports {
 		entries = append(entries, port.Stated...)
 	}
-	var causes []noEffect
-	names := map[noEffect][]string{}
-	for _, entry := range lo.Uniq(entries) {
-		// The settings stage reports an invalid value.
-		if cause := o.effectOf(entry); cause != (noEffect{}) && entry.IsValid() {
-			causes, names[cause] = append(causes, cause), append(names[cause], entry.Name)
-		}
-	}
-	for _, cause := range lo.Uniq(causes) {
-		found = append(found, ignoredNotice(problem.List(names[cause]), cause))
+	// The settings stage reports an invalid value.
+	ignored := lo.Filter(lo.Uniq(entries), func(e config.Entry, _ int) bool { return o.effectOf(e).why != "" && e.IsValid() })
+	for _, alike := range lo.PartitionBy(ignored, o.effectOf) {
+		names := lo.Map(alike, func(e config.Entry, _ int) string { return e.Name })
+		found = append(found, ignoredNotice(problem.List(names), o.effectOf(alike[0])))
 	}
 	return found
 }
@@ -65,14 +58,13 @@ func (o outcome) effectOf(entry config.Entry) (cause noEffect) {
 		return cause
 	}
 	for _, port := range o.service.Ports {
-		if port.Protocol != corev1.ProtocolTCP || !slices.Contains(port.Stated, entry) {
+		if !slices.Contains(port.Stated, entry) {
 			continue
 		}
-		isOnPort := func(l hetzner.Listener) bool { return l.Port == int(port.Port) }
-		listener, isServed := lo.Find(o.Wanted.Listeners[o.service.Key], isOnPort)
+		listener, isServed := o.Wanted.ListenerOf(o.service.Key, int(port.Port))
 		o.port, o.listener = port, listener
 		cause = rule(o)
-		if !isServed || port.Settings.Protocol.Invalid || cause == (noEffect{}) {
+		if !isServed || port.Settings.Protocol.Invalid || cause.why == "" {
 			return noEffect{}
 		}
 	}

@@ -95,7 +95,7 @@ func TestWhichPortsExpectTLS(t *testing.T) {
 		{"9000", "", false},
 	} {
 		p := port(443, c.target, c.appProtocol)
-		if got := expectsTLS(p, []settings.Port{port(80, "3000", ""), p}); got != c.want {
+		if got := expectsTLS(&p, []*settings.Port{new(port(80, "3000", "")), &p}); got != c.want {
 			t.Errorf("targetPort %s with appProtocol %q: got %v", c.target, c.appProtocol, got)
 		}
 	}

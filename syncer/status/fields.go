@@ -46,7 +46,7 @@ func plainHTTPToTLSPorts(o outcome) (found []problem.Problem) {
 		if l, isForeign := o.foreignListener(port); isForeign {
 			protocol = l.Protocol
 		}
-		if protocol == "tcp" || port.Protocol != corev1.ProtocolTCP || port.Settings.DestinationPort.Given() ||
+		if protocol == "tcp" || port.Settings.DestinationPort.Given() ||
 			!expectsTLS(port, o.service.Ports) {
 			continue
 		}
@@ -63,9 +63,9 @@ func plainHTTPToTLSPorts(o outcome) (found []problem.Problem) {
 }
 
 // expectsTLS trusts the targetPort more than appProtocol, which charts leave as it is when the user changes the targetPort.
-func expectsTLS(port settings.Port, all []settings.Port) bool {
+func expectsTLS(port *settings.Port, all []*settings.Port) bool {
 	isPlainHTTP := slices.Contains([]string{"http", "web", "80", "8000", "8080"}, port.TargetPort.String()) ||
-		slices.ContainsFunc(all, func(other settings.Port) bool {
+		slices.ContainsFunc(all, func(other *settings.Port) bool {
 			return other.Port == hetzner.RedirectPort && other.TargetPort == port.TargetPort && other.Port != port.Port
 		})
 	switch {
@@ -89,9 +89,9 @@ func isTLSName(name string) bool {
 }
 
 // foreignListener returns the listener of another tool that serves a port of the Service.
-func (o outcome) foreignListener(port settings.Port) (hetzner.Listener, bool) {
+func (o outcome) foreignListener(port *settings.Port) (hetzner.Listener, bool) {
 	l, ok := o.Live.Balancer.Listener(int(port.Port))
-	leadsHere := ok && port.Protocol == corev1.ProtocolTCP && o.Live.Serves(o.service.Member, l)
+	leadsHere := ok && o.Live.Serves(o.service.Member, l)
 	return l, leadsHere && o.Live.Adopted() && !o.Live.OwnsListener(o.service.Member, l)
 }
 
@@ -157,11 +157,10 @@ func sessionAffinityEffect(o outcome) []problem.Problem {
 }
 
 func ipFamiliesEffect(o outcome) []problem.Problem {
-	onlyIPv6 := slices.Equal(o.service.Service.Spec.IPFamilies, []corev1.IPFamily{corev1.IPv6Protocol})
 	usesNodePorts := slices.ContainsFunc(o.service.Ports,
-		func(p settings.Port) bool { return !p.Settings.DestinationPort.Given() })
+		func(p *settings.Port) bool { return !p.Settings.DestinationPort.Given() })
 	isIPv4 := func(t hetzner.Target) bool { return !strings.Contains(t.IP, ":") }
-	if !onlyIPv6 || !usesNodePorts || !slices.ContainsFunc(o.Wanted.Balancer.Targets, isIPv4) {
+	if o.service.ServesIPv4() || !usesNodePorts || !slices.ContainsFunc(o.Wanted.Balancer.Targets, isIPv4) {
 		return nil
 	}
 	return []problem.Problem{{

@@ -2,7 +2,6 @@ package status
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,7 +12,6 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/settings"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
@@ -33,8 +31,8 @@ func unhealthyPorts(service *settings.Service, listeners []hetzner.Listener, in 
 	for _, listener := range listeners {
 		health := in.Live.Balancer.Health[listener.Port]
 		if health.Unhealthy > 0 && health.Healthy+health.Unknown == 0 {
-			port, _ := service.TCPPort(listener.Port)
-			failing = append(failing, outcome{Input: in, service: service, listener: listener, port: port}.diagnose(health))
+			o := outcome{in, service, service.TCPPort(listener.Port), listener}
+			failing = append(failing, o.diagnose(health))
 		}
 	}
 	for _, alike := range lo.PartitionBy(failing, func(f failingPort) string { return f.cause }) {
@@ -51,10 +49,7 @@ func describeCheck(c hetzner.Check) string {
 	if c.Protocol == "tcp" {
 		return fmt.Sprintf("TCP on port %d", c.Port)
 	}
-	protocol := "HTTP"
-	if c.HTTP.TLS {
-		protocol = "HTTPS"
-	}
+	protocol := lo.Ternary(c.HTTP.TLS, "HTTPS", "HTTP")
 	return fmt.Sprintf("%s on port %d for %s%s, expecting %s", protocol, c.Port, c.HTTP.Domain, c.HTTP.Path, strings.Join(c.HTTP.StatusCodes, " or "))
 }
 
@@ -125,7 +120,7 @@ func (o outcome) pendingCause() (cause, remedy string) {
 	switch {
 	case !awaitChecks(o.service, o.listener, o.Input):
 		return "", ""
-	case o.service.IsLocal() && o.Live.Pods[o.service.Key].InRollout():
+	case o.service.IsLocal() && o.service.Pods.InRollout():
 		return pending, "so that the old pod stays until the new pod's Node passes, set minReadySeconds: 10 in the Deployment"
 	}
 	return pending, "wait: the daemon reads them again"
@@ -133,7 +128,7 @@ func (o outcome) pendingCause() (cause, remedy string) {
 
 // awaitChecks has the balancer read until a listener's checks pass, and reports whether they may still do so by themselves.
 func awaitChecks(service *settings.Service, listener hetzner.Listener, in Input) (pending bool) {
-	live, key := in.Live, service.Key
+	live := in.Live
 	w := live.WaitFor(wait.AnyHealthy, wait.Subject{Port: listener.Port}).About(fmt.Sprint(listener.Port))
 	w.Since = wait.Latest(w.Since, live.Memory.StepAt) // a new target or check needs its time too
 	if live.Memory.Generation == 0 {
@@ -145,8 +140,8 @@ func awaitChecks(service *settings.Service, listener hetzner.Listener, in Input)
 		}
 	}
 	// A read must not delay a step, or spend the reserve.
-	canPass := live.Pods[key].AnyReady() || live.EndpointsWithoutNode.Has(key)
-	polls := canPass && len(in.Plan.Steps) == 0 && !in.QuotaLow
+	canPass := service.Pods.AnyReady() || live.EndpointsWithoutNode.Has(service.Key)
+	polls := canPass && len(in.Plan.Steps) == 0 && !in.Holds.QuotaLow
 	return live.Catalog.AwaitHealth(w, listener.Check, polls)
 }
 
@@ -159,14 +154,14 @@ func (o outcome) checksHealthNodePort() bool {
 // endpointsCause returns "" unless the check depends on endpoints, and they explain its failure.
 func (o outcome) endpointsCause() (cause, remedy string) {
 	const noneReady = "no pod of the Service is ready"
-	service, pods := o.service.Service, o.Live.Pods[o.service.Key]
+	service, pods := o.service.Service, o.service.Pods
 	checksHostPort := o.listener.Check.Port == o.listener.Destination && len(pods) > 0
 	switch withoutNode := o.Live.EndpointsWithoutNode.Has(o.service.Key); {
 	case !o.checksNodePort() && !o.checksHealthNodePort() && !checksHostPort:
 		return "", ""
 	case pods.AnyReady():
 		return o.placementCause()
-	case slices.ContainsFunc(slices.Collect(maps.Values(pods)), func(p kube.Presence) bool { return !p.Terminating }):
+	case !pods.AllTerminating():
 		return noneReady, "look at their readiness probes and logs"
 	case len(pods) > 0:
 		return noneReady, "all are terminating: start new ones, and roll them with maxUnavailable: 0"
@@ -186,8 +181,8 @@ func (o outcome) placementCause() (cause, remedy string) {
 		return "", ""
 	}
 	var names []string
-	matched := slices.Concat(slices.Collect(maps.Values(o.Live.Balancer.Matches))...)
-	for name, pods := range o.Live.Pods[o.service.Key] {
+	matched := lo.Flatten(lo.Values(o.Live.Balancer.Matches))
+	for name, pods := range o.service.Pods {
 		switch node := o.Live.Nodes.Named(name); {
 		case !pods.Ready():
 		case node != nil && (o.Live.IsTarget(node) || slices.Contains(matched, node.Server)):
@@ -214,7 +209,7 @@ func (o outcome) connectionRemedies() []string {
 		return i.IP == source && ptr.Deref(i.IPMode, corev1.LoadBalancerIPModeVIP) == corev1.LoadBalancerIPModeVIP
 	}
 	private, _ := o.Live.UsesPrivateTargets()
-	if !private && slices.ContainsFunc(o.service.Service.Status.LoadBalancer.Ingress, isBound) {
+	if !private && slices.ContainsFunc(o.service.Published(), isBound) {
 		remedies = append(remedies, "if kube-proxy runs in IPVS mode, it binds "+source+" on every Node and the checks "+
 			"are dropped: set "+config.HostnameKey.Name()+", or reach the Nodes with "+config.UsePrivateIPKey.Name())
 	}

@@ -22,7 +22,7 @@ import (
 
 // ingress returns the addresses to publish, or nil to keep the published ones.
 func ingress(service *settings.Service, in Input) []corev1.LoadBalancerIngress {
-	s, b, published := &service.Settings, &in.Live.Balancer, service.Service.Status.LoadBalancer.Ingress
+	s, b, published := &service.Settings, &in.Live.Balancer, service.Published()
 	mayHide := s.HideIPv6.Invalid && b.Public || s.HidePrivateIP.Invalid && b.Attachment.IP != ""
 	hasPrivate := slices.ContainsFunc(published,
 		func(i corev1.LoadBalancerIngress) bool { return isPrivate(i, in.Live) })
@@ -67,7 +67,7 @@ func publicIPMode(in Input) corev1.LoadBalancerIPMode {
 		if slices.ContainsFunc(in.Live.ListenersFor(service.Member), changesTraffic) {
 			return corev1.LoadBalancerIPModeProxy
 		}
-		for _, entry := range service.Service.Status.LoadBalancer.Ingress {
+		for _, entry := range service.Published() {
 			if entry.IP == b.IPv4.IP {
 				published.Insert(ptr.Deref(entry.IPMode, corev1.LoadBalancerIPModeVIP))
 			}

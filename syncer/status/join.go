@@ -19,17 +19,9 @@ type LocationHealth struct {
 	Recovering bool
 }
 
-// LocationStatus is what the last reconcile of one balancer has for the Service's status.
-type LocationStatus struct {
-	LocationHealth
-	// Ingress is nil to leave its addresses as they are.
-	Ingress  []corev1.LoadBalancerIngress
-	Serving  bool
-	Problems []problem.Problem
-}
-
-// Join returns the status of a Service. parts is by key, and lacks the balancers that could not be read.
-func Join(set *ownership.Locations, parts map[string]LocationStatus) (status LocationStatus) {
+// Join returns the status of a Service. parts has, by key, what the last reconcile of each balancer has found.
+// It lacks the balancers that could not be read.
+func Join(set *ownership.Locations, parts map[string]Service) (status Service) {
 	if !set.Several {
 		return parts[set.Sites[0].Key]
 	}
@@ -54,7 +46,7 @@ func Join(set *ownership.Locations, parts map[string]LocationStatus) (status Loc
 }
 
 // choose returns, by key, whether a balancer's addresses belong in the status.
-func choose(s *ownership.Locations, parts map[string]LocationStatus) map[string]bool {
+func choose(s *ownership.Locations, parts map[string]Service) map[string]bool {
 	shown := map[string]bool{}
 	for _, site := range s.Sites {
 		shown[site.Key] = s.IsPublished(site)
@@ -90,7 +82,7 @@ func choose(s *ownership.Locations, parts map[string]LocationStatus) map[string]
 
 // joinIngress never returns nil, which would leave the addresses as they are.
 func joinIngress(
-	s *ownership.Locations, parts map[string]LocationStatus, shown map[string]bool,
+	s *ownership.Locations, parts map[string]Service, shown map[string]bool,
 ) []corev1.LoadBalancerIngress {
 	var entries []corev1.LoadBalancerIngress
 	published := func(when func(corev1.LoadBalancerIngress) bool) []corev1.LoadBalancerIngress {
@@ -117,7 +109,7 @@ func joinIngress(
 }
 
 // joinProblems names the location, except in a problem that all of several balancers have.
-func joinProblems(s *ownership.Locations, parts map[string]LocationStatus) (found []problem.Problem) {
+func joinProblems(s *ownership.Locations, parts map[string]Service) (found []problem.Problem) {
 	for _, site := range s.Sites {
 		for _, p := range parts[site.Key].Problems {
 			lacksIt := func(other ownership.Site) bool { return !slices.Contains(parts[other.Key].Problems, p) }

@@ -11,8 +11,8 @@ import (
 )
 
 // setOf takes one description for each of the locations a, b and c, whose address is their name.
-func setOf(descriptions ...string) (*ownership.Locations, map[string]LocationStatus) {
-	set, parts := &ownership.Locations{Several: true}, map[string]LocationStatus{}
+func setOf(descriptions ...string) (*ownership.Locations, map[string]Service) {
+	set, parts := &ownership.Locations{Several: true}, map[string]Service{}
 	for i, words := range descriptions {
 		is := func(word string) bool { return strings.Contains(words, word) }
 		name := string(rune('a' + i))
@@ -39,7 +39,7 @@ func setOf(descriptions ...string) (*ownership.Locations, map[string]LocationSta
 		set.Sites = append(set.Sites, ownership.Site{Key: name, Location: name, Balancer: b, Wanted: !is("old")})
 		if !is("unread") {
 			health := LocationHealth{Down: is("down"), Recovering: is("recovering")}
-			parts[name] = LocationStatus{LocationHealth: health, Ingress: []corev1.LoadBalancerIngress{entry}, Serving: is("healthy")}
+			parts[name] = Service{LocationHealth: health, Ingress: []corev1.LoadBalancerIngress{entry}, Serving: is("healthy")}
 		}
 	}
 	return set, parts

@@ -3,6 +3,8 @@ package status
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/settings"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
@@ -11,15 +13,12 @@ import (
 // locationHealth follows the health of one of a Service's several balancers. It goes
 // by the times of the reads, so that nothing changes while Hetzner does not answer.
 func locationHealth(service *settings.Service, in Input) (health LocationHealth, waits wait.List) {
-	live := in.Live
-	set := live.Locations[service.Key]
-	site, isSite := set.Site(service.BalancerKey())
-	if !isSite || !live.Exists() {
+	live, site := in.Live, service.Site()
+	if site.Balancer == nil {
 		return health, nil
 	}
-	readAt, isPublished := live.Balancer.ReadAt, set.IsPublished(site)
-	_, wasDown := live.Memory.Waits.Find(wait.LocationStable)
-	stable := live.Wait(wait.LocationStable)
+	readAt, isPublished := live.Balancer.ReadAt, service.Locations.IsPublished(site)
+	wasDown, stable := live.Memory.Waits.Has(wait.LocationStable), live.Wait(wait.LocationStable)
 	if site.IsHealthy() {
 		health.Recovering = wasDown && !isPublished && readAt.Sub(stable.Since) < live.Timings.LocationRecovery
 	} else {
@@ -31,8 +30,8 @@ func locationHealth(service *settings.Service, in Input) (health LocationHealth,
 	fails := func(l hetzner.Listener) bool { return !slices.Contains(site.HealthyPorts(), l.Port) }
 	if health.Recovering {
 		waits = append(waits, stable)
-	} else if i := slices.IndexFunc(live.Balancer.Listeners, fails); i >= 0 && site.Wanted && !isPublished {
-		awaitChecks(service, live.Balancer.Listeners[i], in) // so that a new address need not wait for the next audit
+	} else if failing, found := lo.Find(live.Balancer.Listeners, fails); found && site.Wanted && !isPublished {
+		awaitChecks(service, failing, in) // so that a new address need not wait for the next audit
 	}
 	return health, waits
 }

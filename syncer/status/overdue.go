@@ -26,9 +26,8 @@ type Project struct {
 // Overdue returns the most likely cause of the waits that are past their deadline, or nil.
 // stepAt is when a step last succeeded.
 func Overdue(l wait.List, project Project, stepAt, now time.Time) *problem.Problem {
-	retry, failing := l.Find(wait.Retry)
-	_, creates := l.Find(wait.Create)
-	forReserve := slices.ContainsFunc(l, func(w wait.Wait) bool { return w.Reason == wait.Reserve || w.Reason == wait.SpareRequests })
+	retry, failing := l.Find(wait.Retry), l.Has(wait.Retry)
+	forReserve := l.Has(wait.Reserve) || l.Has(wait.SpareRequests)
 	throttled := hetzner.KindOf(retry.Err) == hetzner.Throttled || errors.Is(retry.Err, wait.ErrWaitsForTurn) || errors.Is(retry.Err, wait.ErrNoSpareRequests)
 	// The next try usually resolves these.
 	transient := throttled || apierrors.IsConflict(retry.Err) || errors.Is(retry.Err, wait.ErrCacheLags)
@@ -39,7 +38,7 @@ func Overdue(l wait.List, project Project, stepAt, now time.Time) *problem.Probl
 		return project.Outage
 	case failing && !transient && now.Sub(retry.Since) >= wait.RetryDeadline:
 		return failure(retry.Err)
-	case creates && project.BalancerLimit != nil:
+	case l.Has(wait.Create) && project.BalancerLimit != nil:
 		return &problem.Problem{
 			Reason:  problem.BalancerLimitReached,
 			Message: "the balancer is not created, because the Hetzner account has as many balancers as it may have: " + project.BalancerLimit.Error(),

@@ -2,9 +2,9 @@ package status
 
 import (
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -26,7 +26,8 @@ func Reverted(step diff.Step, live hetzner.Balancer) (Revert, bool) {
 		return Revert{}, false
 	}
 	var r Revert
-	what, values := step.Description.String(), settings.ChangedInBalancer(live, step.Change.Apply(live))
+	what := step.Description.String()
+	values := lo.Without(settings.BalancerValues(live), settings.BalancerValues(step.Change.Apply(live))...)
 	switch port := step.Listener.Port; {
 	case port != 0 && step.Removes:
 		r.Remedy = fmt.Sprintf("to keep it, add port %d to the Service", port)
@@ -34,14 +35,13 @@ func Reverted(step diff.Step, live hetzner.Balancer) (Revert, bool) {
 		r.Port, r.Remedy = port, "to close the port, remove it from the Service"
 	case port != 0:
 		before, _ := live.Listener(port)
-		r.Port, values = port, listenerValues(before, step.Listener)
+		r.Port, values = port, lo.Without(listenerValues(before), listenerValues(step.Listener)...)
 	case step.Part == hetzner.TargetPart:
 		r.Remedy = "to manage the targets yourself, set " + config.TargetsKey.Name() + " to none"
 	}
 	var names, annotations []string
 	for _, value := range values {
-		names = append(names, string(value.Key))
-		annotations = append(annotations, value.Key.Name()+": "+config.Quote(value.Text))
+		names, annotations = append(names, string(value.Key)), append(annotations, value.String())
 	}
 	switch {
 	case len(values) > 0:
@@ -57,13 +57,7 @@ func Reverted(step diff.Step, live hetzner.Balancer) (Revert, bool) {
 	return r, true
 }
 
-func listenerValues(before, after hetzner.Listener) config.Layer {
-	values := settings.ChangedInListener(before, after)
-	if before.Destination != after.Destination {
-		values = append(values, config.Entry{Key: config.DestinationPortKey, Text: strconv.Itoa(before.Destination)})
-	}
-	if ids := before.HTTP.Certificates; !slices.Equal(ids, after.HTTP.Certificates) {
-		values = append(values, config.Entry{Key: config.HTTPCertificatesKey, Text: settings.JoinIDs(ids...)})
-	}
-	return values
+func listenerValues(l hetzner.Listener) config.Layer {
+	return append(settings.ListenerValues(l), config.EntryOf(config.DestinationPortKey, l.Destination),
+		config.EntryOf(config.HTTPCertificatesKey, settings.JoinIDs(l.HTTP.Certificates...)))
 }

@@ -1,8 +1,8 @@
 package status
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -26,7 +26,7 @@ func keptTargets(plan diff.Plan, wanted *desired.Wanted) []problem.Problem {
 		target := step.Target
 		removesMachine := step.Removes && step.Part == hetzner.TargetPart && target.Selector == ""
 		if removesMachine && step.WaitsFor == wait.Replacement {
-			kept = append(kept, cmp.Or(wanted.NodeName(target), target.String()))
+			kept = append(kept, wanted.Describe(target))
 			onlyDrains = onlyDrains && wanted.Removals[target.Machine()].Drains
 		}
 	}
@@ -34,7 +34,7 @@ func keptTargets(plan diff.Plan, wanted *desired.Wanted) []problem.Problem {
 		return nil
 	}
 	for _, target := range plan.Awaited {
-		awaited = append(awaited, cmp.Or(wanted.NodeName(target), target.String()))
+		awaited = append(awaited, wanted.Describe(target))
 	}
 	p := problem.Problem{
 		Reason: problem.TargetKept, Node: problem.List(kept),
@@ -64,16 +64,16 @@ func rolledBack(node string) problem.Problem {
 }
 
 // rolloutAdvice tells what only the Service's owner can change so that a rolling update loses no request.
-func rolloutAdvice(service *settings.Service, live *observe.State, wanted *desired.Wanted) (found []problem.Problem) {
-	listeners := wanted.Listeners[service.Key]
-	found = replacementGap(service, listeners, live)
+func rolloutAdvice(service *settings.Service, in Input) (found []problem.Problem) {
+	listeners, stops := in.Wanted.Listeners[service.Key], in.Live.PodStops[service.Key]
+	found = replacementGap(service, listeners, stops.Replacement)
 	if !service.IsLocal() {
 		return found
 	}
 	if slow, isSlow := lo.Find(listeners, observe.IsSlow); isSlow {
 		found = append(found, slowCheckNotice(slow))
 	}
-	if live.PodStops[service.Key].Early {
+	if stops.Early {
 		found = append(found, problem.Problem{
 			Reason: problem.PodsStopEarly, Notice: true,
 			Message: "a pod stopped serving before its Node was out of the balancer, so requests were probably lost",
@@ -84,8 +84,7 @@ func rolloutAdvice(service *settings.Service, live *observe.State, wanted *desir
 }
 
 // replacementGap reports the time between the end of the last old pod and the first request that a new one could get.
-func replacementGap(service *settings.Service, listeners []hetzner.Listener, live *observe.State) []problem.Problem {
-	r := live.PodStops[service.Key].Replacement
+func replacementGap(service *settings.Service, listeners []hetzner.Listener, r observe.Replacement) []problem.Problem {
 	if r.Ready.IsZero() || r.Stopped.IsZero() || len(listeners) == 0 {
 		return nil
 	}
@@ -127,10 +126,10 @@ func slowCheckNotice(l hetzner.Listener) problem.Problem {
 // heldTakeover explains the listeners that still lead to somebody else's Nodes.
 func heldTakeover(service *settings.Service, in Input) (found []problem.Problem) {
 	for _, step := range in.Plan.Waiting {
-		isOwn := func(l hetzner.Listener) bool { return l.Port == step.Listener.Port }
+		_, isOwn := in.Wanted.ListenerOf(service.Key, step.Listener.Port)
 		switch {
 		case step.WaitsFor != wait.ReadyPod:
-		case slices.ContainsFunc(in.Wanted.Listeners[service.Key], isOwn):
+		case isOwn:
 			found = problem.Add(found, problem.Problem{
 				Reason: problem.TargetKept, Subject: "takeover",
 				Message: "the balancer still serves through its earlier targets and ports, because no pod of the Service is ready on a Node of this cluster that is a target",
@@ -150,7 +149,7 @@ func heldTakeover(service *settings.Service, in Input) (found []problem.Problem)
 
 // unreachedPods returns a problem if no target has a pod that serves, and a Node that should be a target has a ready one.
 func unreachedPods(service *settings.Service, in Input) *problem.Problem {
-	pods := in.Live.Pods[service.Key]
+	pods := service.Pods
 	if !service.IsLocal() || len(in.Wanted.ForeignTargets) > 0 {
 		return nil
 	}
@@ -163,13 +162,7 @@ func unreachedPods(service *settings.Service, in Input) *problem.Problem {
 			}
 		}
 	}
-	var nodes []string
-	for _, node := range in.Wanted.NodeOf {
-		if pods[node].Ready() {
-			nodes = append(nodes, node)
-		}
-	}
-	slices.Sort(nodes)
+	nodes := lo.Filter(slices.Sorted(maps.Values(in.Wanted.NodeOf)), func(node string, _ int) bool { return pods[node].Ready() })
 	if len(nodes) == 0 {
 		return nil
 	}

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
@@ -20,18 +22,13 @@ import (
 
 // Input is the result of the earlier stages.
 type Input struct {
-	Spec     *settings.Spec
-	Live     *observe.State
-	Wanted   *desired.Wanted
-	Plan     diff.Plan
+	diff.Input
+	// Firewall is what the balancer needs of LBSYNC_FIREWALL, and what of that it lacks.
 	Firewall firewall.State
-
-	// HealthOverdue means that the checks for which the plan waits should have passed by now.
-	HealthOverdue bool
-	// QuotaLow means that only the reserve of the quota is left.
-	QuotaLow bool
-	// StoresRecords means that the records are stored before the status is written.
-	StoresRecords bool
+	// Work lists the writes that happen now.
+	Work diff.Work
+	// Explain means that the result is only shown, so an address need not wait for its record.
+	Explain bool
 }
 
 // Service is the status of one Service.
@@ -45,16 +42,16 @@ type Service struct {
 	Unreached *problem.Problem
 	// OnDelete says what deleting the Service does.
 	OnDelete string
-	// Health and Waits are zero unless the Service has several balancers.
-	Health LocationHealth
-	Waits  wait.List
+	// LocationHealth and Waits are zero unless the Service has several balancers.
+	LocationHealth
+	Waits wait.List
 }
 
 // Build returns the statuses in the order of the Services.
 func Build(in Input) []Service {
-	found := slices.Concat(in.Live.Problems, in.Spec.Problems, in.Wanted.Problems, in.Spec.PauseProblems)
+	found := slices.Concat(in.Live.Problems, in.Spec.Problems, in.Wanted.Problems)
 	ofSteps := stepProblems(in)
-	if in.HealthOverdue && !in.Plan.HasUnconfirmed() {
+	if in.Work.HealthOverdue && !in.Plan.HasUnconfirmed() {
 		ofSteps = append(ofSteps, keptTargets(in.Plan, in.Wanted)...)
 	}
 	if p := in.Firewall.Problem; p != nil {
@@ -75,8 +72,8 @@ func Build(in Input) []Service {
 			s.Problems = append(s.Problems, *in.Live.Group.Refusal)
 		case in.Live.Phase.Managed():
 			s = s.withBalancer(service, in)
-			s.Health, s.Waits = locationHealth(service, in)
-			s.Problems = slices.Concat(s.Problems, heldTakeover(service, in), rolloutAdvice(service, in.Live, in.Wanted))
+			s.LocationHealth, s.Waits = locationHealth(service, in)
+			s.Problems = slices.Concat(s.Problems, heldTakeover(service, in), rolloutAdvice(service, in))
 		}
 		s.Problems = problem.Sorted(problem.Cap(append(s.Problems, ofSteps...)))
 		all[i] = s
@@ -98,11 +95,11 @@ func (s Service) withBalancer(service *settings.Service, in Input) Service {
 		s.Ingress = []corev1.LoadBalancerIngress{} // the old address is no longer ours
 	}
 	// An address is published only after the record names its balancer.
-	if !live.Exists() || !b.HasAddress() || service.Record.AwaitsCreation() && !in.StoresRecords {
+	if !live.Exists() || !b.HasAddress() || service.Record.AwaitsCreation() && in.Work.Records == nil && !in.Explain {
 		return s
 	}
 	listeners := live.ListenersFor(service.Member)
-	if len(listeners) > 0 || len(service.Service.Status.LoadBalancer.Ingress) > 0 && !service.AwaitsChoice {
+	if len(listeners) > 0 || len(service.Published()) > 0 && !service.AwaitsChoice {
 		s.Ingress = ingress(service, in)
 	}
 	unhealthy := unhealthyPorts(service, listeners, in)
@@ -150,8 +147,7 @@ func describeDeletion(service *settings.Service, staying []string, in Input) str
 	case in.Spec.Paused:
 		return "it waits until the balancer is no longer paused"
 	case others > 0:
-		first := slices.Clone(staying[:min(len(staying), problem.MostNames+1)])
-		first = slices.DeleteFunc(first, func(key string) bool { return key == service.Key })
+		first := lo.Without(lo.Slice(staying, 0, problem.MostNames+1), service.Key)
 		return "its ports are closed, and the balancer stays for " + problem.Sample(first, others)
 	case leaving && !in.Live.Exists():
 		return "no balancer is left"

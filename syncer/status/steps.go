@@ -93,12 +93,7 @@ func revertedRemedy(in Input) string {
 	return "look for Terraform, robotlb, a second installation, or a Service without a class that names this balancer"
 }
 
-func codeOf(err error) string {
-	if e, ok := errors.AsType[*hetzner.Error](err); ok {
-		return e.Code
-	}
-	return ""
-}
+func codeOf(err error) string { return hetzner.ErrorOf(err).Code }
 
 func remedyFor(err error, in Input) string {
 	switch codeOf(err) {

@@ -34,13 +34,13 @@ func TestErrorAboutTheProjectIsNotBlamedOnANode(t *testing.T) {
 		for !live.Memory.Attempts[step.Key].KeepsFailing() {
 			live.Memory = live.Memory.After([]observe.StepResult{{Traits: step.Traits, Err: &hetzner.Error{Kind: c.kind, Code: c.code}}}, wait.Timings{})
 		}
-		if refused := live.Memory.Attempts.RefusedMachines()[target]; refused != (c.reason == problem.NodeRefused) {
+		if refused := live.Memory.Attempts.RefusedMachines().Has(target); refused != (c.reason == problem.NodeRefused) {
 			t.Errorf("%s: the machine counts as refused: %v", c.code, refused)
 		}
-		found := stepProblems(Input{
+		found := stepProblems(Input{Input: diff.Input{
 			Plan: diff.Plan{Steps: []diff.Step{step}}, Live: &live,
 			Wanted: &desired.Wanted{NodeOf: map[hetzner.Target]string{target: "worker"}},
-		})
+		}})
 		if len(found) != 1 || found[0].Reason != c.reason || !strings.Contains(found[0].Remedy, c.remedy) || (found[0].Node != "") != (c.reason == problem.NodeRefused) {
 			t.Errorf("%s gives %+v, want %s with the remedy %q", c.code, found, c.reason, c.remedy)
 		}

@@ -2,10 +2,10 @@ package status
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/samber/lo"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -21,16 +21,10 @@ func Unserved(c *config.Config, service *corev1.Service) []problem.Problem {
 	if typo := config.MisspeltClass(ownership.Class(service), c.Classes); typo != nil {
 		return problem.OfMistakes(problem.NotServed, typo)
 	}
-	var names []string
-	for name := range service.Annotations {
-		if strings.HasPrefix(name, ownership.LabelPrefix) && name != config.SpreadKey.Name() { // spread works on any Service
-			names = append(names, name)
-		}
-	}
+	names := lo.Without(config.OwnAnnotations(service.Annotations), config.SpreadKey.Name()) // spread works on any Service
 	if len(names) == 0 {
 		return nil
 	}
-	slices.Sort(names)
 	p, why := problem.Problem{Reason: problem.NotServed}, "it has no loadBalancerClass"
 	switch class := ownership.Class(service); {
 	case service.Spec.Type != corev1.ServiceTypeLoadBalancer:

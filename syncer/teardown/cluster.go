@@ -114,7 +114,7 @@ type keepRequest struct {
 
 // covers is false for a guest. As in the daemon, only the owner's namespace decides about the deletion.
 func (r keepRequest) covers(b *hetzner.Balancer) bool {
-	owner := cmp.Or(b.Labels[ownership.LabelOwner], b.Labels[ownership.LabelNamespace], r.service.Namespace)
+	owner := cmp.Or(ownership.OwnerIn(b.Labels), r.service.Namespace)
 	uses := b.Labels[ownership.LabelHCCM] == string(r.service.UID) || slices.Contains(r.recorded, b.ID)
 	return uses && owner == r.service.Namespace
 }

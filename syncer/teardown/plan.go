@@ -78,20 +78,21 @@ func (i item) String() string {
 
 // decide returns all that carries the cluster's ID, balancers first.
 func decide(l listing, cluster string, view clusterView) (items []item) {
-	deleted, services, serving := map[int64]bool{}, view.keepRequests(), servingOthers(l, cluster, view.reporting)
+	deleted, services := map[int64]bool{}, view.keepRequests()
+	working, reporting := observe.WorkingMachines(l.balancers, cluster), machinesOf(view.reporting, l.servers)
 	for _, b := range l.balancers {
-		if b.Labels[ownership.LabelCluster] != cluster {
+		if ownership.ClusterOf(b) != cluster {
 			continue
 		}
 		it := item{itemKey: itemKey{kind: balancerKind, id: b.ID}, name: b.Name, balancer: b}
 		it.keptBecause = reasonToKeep(b, services)
-		if it.isDeleted() && serving.Has(b.ID) {
+		if it.isDeleted() && observe.ServesOtherCluster(b, observe.EveryListener, working, reporting.Has) {
 			it.keptBecause, it.serves = stillServes, true
 		}
 		items, deleted[b.ID] = append(items, it), it.isDeleted()
-		for _, ip := range primaryIPsOf(b) {
+		for _, ip := range b.PrimaryIPs() {
 			items = append(items, item{
-				itemKey: itemKey{kind: primaryIPKind, id: ip.ID}, name: ip.Address,
+				itemKey: itemKey{kind: primaryIPKind, id: ip.PrimaryIP}, name: ip.IP,
 				keptBecause: "Primary IPs are never deleted",
 			})
 		}
@@ -133,7 +134,7 @@ func decide(l listing, cluster string, view clusterView) (items []item) {
 // reasonToKeep returns "" for a balancer that may be deleted.
 func reasonToKeep(b *hetzner.Balancer, services []keepRequest) string {
 	label, _ := config.PausedKey.Read(b.Labels) // the label has the annotation's name
-	switch origin := record.Origin(b.Labels[ownership.LabelOrigin]); {
+	switch origin := ownership.OriginOf(b); {
 	case origin == record.Adopted:
 		return "it was adopted"
 	case origin != record.Created:
@@ -151,15 +152,6 @@ func reasonToKeep(b *hetzner.Balancer, services []keepRequest) string {
 		return services[i].reason
 	}
 	return ""
-}
-
-// primaryIPsOf leaves out the addresses that Hetzner chose. They go with the balancer.
-func primaryIPsOf(b *hetzner.Balancer) []hetzner.KeepPrimaryIP {
-	all := []hetzner.KeepPrimaryIP{
-		{ID: b.IPv4.PrimaryIP, Address: b.IPv4.IP},
-		{ID: b.IPv6.PrimaryIP, Address: b.IPv6.IP},
-	}
-	return slices.DeleteFunc(all, func(ip hetzner.KeepPrimaryIP) bool { return ip.ID == 0 })
 }
 
 // selectsBy also finds the key inside a longer selector that somebody wrote by hand.
@@ -187,7 +179,7 @@ func serversByLabel(servers []*hetzner.Server, cluster string) map[string][]int6
 func clusterIDs(l listing) []string {
 	ids := sets.New[string]()
 	for _, b := range l.balancers {
-		ids.Insert(b.Labels[ownership.LabelCluster])
+		ids.Insert(ownership.ClusterOf(b))
 	}
 	for _, c := range l.certificates {
 		ids.Insert(c.Labels[ownership.LabelCluster])

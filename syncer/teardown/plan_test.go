@@ -168,9 +168,9 @@ func TestOnlyTheDaemonOfThatClusterCounts(t *testing.T) {
 func TestPricesAreSummedForWhatGoesAndWhatStays(t *testing.T) {
 	l := listing{
 		balancers: []*hetzner.Balancer{
-			{ID: 1, Name: "small", Labels: created(), Type: hetzner.Type{MonthlyPrices: map[string]hetzner.Price{"": {Net: "5.3900000000", Gross: "6.41"}}}},
-			{ID: 2, Name: "large", Labels: created(), Type: hetzner.Type{MonthlyPrices: map[string]hetzner.Price{"": {Net: "32.9", Gross: "39.15"}}}},
-			{ID: 3, Name: "kept", Labels: created(), Protected: true, Type: hetzner.Type{MonthlyPrices: map[string]hetzner.Price{"": {Net: "5.39"}}}},
+			{ID: 1, Name: "small", Labels: created(), Type: hetzner.Type{MonthlyPrices: map[string]float64{"": 5.39}}},
+			{ID: 2, Name: "large", Labels: created(), Type: hetzner.Type{MonthlyPrices: map[string]float64{"": 32.9}}},
+			{ID: 3, Name: "kept", Labels: created(), Protected: true, Type: hetzner.Type{MonthlyPrices: map[string]float64{"": 5.39}}},
 			{ID: 4, Name: "unpriced", Labels: created("retained=true")},
 		},
 		servers: hetzner.Servers{All: []*hetzner.Server{{Labels: labels("lb-a=prod")}}},

@@ -17,9 +17,8 @@ const deletionsPerRound = 200
 
 // list reads the project anew.
 func list(ctx context.Context, project *hetzner.Project) (listing, error) {
-	now, seen := time.Now(), project.Snapshot()
-	needs := hetzner.Needs{Balancers: now, Certificates: now, Servers: now}
-	if _, err := project.Fetch(ctx, needs, &seen); err != nil {
+	now := time.Now()
+	if err := project.Fetch(ctx, hetzner.Needs{Balancers: now, Certificates: now, Servers: now}); err != nil {
 		return listing{}, err
 	}
 	s := project.Snapshot()
@@ -47,9 +46,9 @@ func deleteOne(ctx context.Context, project *hetzner.Project, it item) error {
 	if it.kind == certificateKind {
 		return apply(ctx, project, nil, hetzner.DeleteCertificate{Certificate: it.certificate})
 	}
-	for _, ip := range primaryIPsOf(it.balancer) {
-		if err := apply(ctx, project, nil, ip); err != nil {
-			return fmt.Errorf("turn off auto_delete of its Primary IP %s: %w", ip.Address, err)
+	for _, ip := range it.balancer.PrimaryIPs() {
+		if err := apply(ctx, project, nil, hetzner.KeepPrimaryIP{ID: ip.PrimaryIP, Address: ip.IP}); err != nil {
+			return fmt.Errorf("turn off auto_delete of its Primary IP %s: %w", ip.IP, err)
 		}
 	}
 	return apply(ctx, project, it.balancer, hetzner.Delete{})

@@ -6,7 +6,7 @@ import (
 
 // To add a reason to wait, add a Reason here, with a Deadline if it can become a problem. Return
 // live.Wait(reason) from a stage, with At or Lasting if a time ends it. To hold a step back, return it from
-// Holds.WaitOf in package diff, and keep returning it once it is Over.
+// Holds.WaitOf in package diff.
 
 // Reason is one kind of wait.
 type Reason struct {

@@ -79,10 +79,13 @@ func (l List) Continue(reason *Reason, subject Subject, now time.Time) Wait {
 	return Wait{Reason: reason, Subject: subject, Since: now}
 }
 
-// Find returns the first wait with a reason.
-func (l List) Find(reason *Reason) (Wait, bool) {
-	return lo.Find(l, func(w Wait) bool { return w.Reason == reason })
+// Find returns the first wait with a reason, or the zero Wait.
+func (l List) Find(reason *Reason) Wait {
+	return lo.FindOrElse(l, Wait{}, func(w Wait) bool { return w.Reason == reason })
 }
+
+// Has reports whether any wait has a reason.
+func (l List) Has(reason *Reason) bool { return l.Find(reason).Reason != nil }
 
 // Running returns the waits that are not over.
 func (l List) Running() List {

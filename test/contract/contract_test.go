@@ -58,7 +58,7 @@ func (s *session) must(err error) {
 func (s *session) snapshot() hetzner.Snapshot {
 	s.Helper()
 	now := time.Now()
-	_, err := s.project.Fetch(s.ctx, hetzner.Needs{Balancers: now, Networks: now, Servers: now, Certificates: now, Types: now}, &hetzner.Snapshot{})
+	err := s.project.Fetch(s.ctx, hetzner.Needs{Balancers: now, Networks: now, Servers: now, Certificates: now, Types: now})
 	s.must(err)
 	return s.project.Snapshot()
 }
@@ -253,7 +253,7 @@ func TestContract(t *testing.T) {
 		}},
 		{"a balancer tells its price and limits, and its own address is no Primary IP", func() {
 			b := s.read()
-			if net, _ := strconv.ParseFloat(b.MonthlyPrice().Net, 64); net <= 0 || b.Type.MaxCertificates < 1 || b.IPv4.PrimaryIP != 0 || b.IPv4.Blocked {
+			if hetzner.BillOf(b).Sum <= 0 || b.Type.MaxCertificates < 1 || b.IPv4.PrimaryIP != 0 || b.IPv4.Blocked {
 				t.Errorf("got %+v", b)
 			}
 			if types := s.snapshot().Types.Items; len(types) < len(hetzner.Types) || !hasLimitsOf(types[0], hetzner.Types[0]) {

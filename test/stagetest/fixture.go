@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer"
@@ -77,19 +79,14 @@ func (f *Fixture) Input() syncer.StageInput {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	services, records := map[string]*corev1.Service{}, map[string]record.Record{}
+	index := ownership.NewServiceIndex()
 	for _, member := range append([]*Fixture{f}, f.others...) {
-		key := ownership.Key(member.Service)
-		services[key] = member.Service
-		if member.Record != nil {
-			records[key] = *member.Record
-		}
+		index.Set(ownership.Key(member.Service), member.Service, lo.FromPtr(member.Record))
 	}
 	in, project := f.In, f.Project
 	if f.Balancer != nil {
 		project.Balancers.Items = append([]*hetzner.Balancer{f.Balancer}, project.Balancers.Items...)
 	}
-	index := ownership.NewServiceIndex(services, records)
 	in.Resolver = ownership.Resolver{Config: &c, Project: &project, ServiceIndex: index}
 	in.Group, in.Nodes = in.Resolver.Resolve(Key), kube.NewNodes(slices.Clone(f.Nodes))
 	return in
