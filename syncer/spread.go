@@ -105,7 +105,7 @@ func decide(
 	crowded := problem.Problem{
 		Reason: problem.EndpointsCrowded, Node: node,
 		Message: fmt.Sprintf("all ready endpoints are on Node %s, although another Node could take one", node),
-		Remedy:  "delete one of the pods so that it is scheduled again, or set " + config.SpreadKey.Name() + " to evict",
+		Remedy:  "delete one of the pods so that it is scheduled again, or set hcloud-lb-sync/spread to evict",
 	}
 	isEvicted := func(e endpoint) bool { return e.id == h.evicted }
 	switch {

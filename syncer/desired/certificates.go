@@ -57,9 +57,9 @@ func chooseCertificates(service *settings.Service, port *settings.Port, live *ob
 	default:
 		choice.uncertain, choice.problems = true, []problem.Problem{{
 			Reason: problem.CertificateMissing, Message: "an https listener needs a certificate, and none is stated",
-			Remedy: fmt.Sprintf("set %s or %s, or set %s to managed and %s; to pass TLS through, use the protocol tcp",
-				config.TLSSecretsKey.Name(), config.HTTPCertificatesKey.Name(), config.CertificateTypeKey.Name(),
-				config.HTTPManagedCertificateDomainsKey.Name()),
+			Remedy: "set hcloud-lb-sync/tls-secrets or load-balancer.hetzner.cloud/http-certificates, " +
+				"or set load-balancer.hetzner.cloud/certificate-type to managed and " +
+				"load-balancer.hetzner.cloud/http-managed-certificate-domains; to pass TLS through, use the protocol tcp",
 		}}
 	}
 	return choice.withSecrets(service, port, live)
@@ -71,12 +71,12 @@ func existingCertificates(service *settings.Service, references []string, catalo
 		p := problem.Problem{Reason: problem.CertificateMissing, Subject: reference}
 		switch c, found := catalog.Certificate(reference); {
 		case !found:
-			p.Message = fmt.Sprintf("%s: the project has no certificate %s", config.HTTPCertificatesKey.Name(),
+			p.Message = fmt.Sprintf("load-balancer.hetzner.cloud/http-certificates: the project has no certificate %s",
 				config.Quote(reference))
 			p.Remedy = "upload it to Hetzner, or use a name or ID that this command prints: hcloud certificate list"
 		case observe.IsOthersUpload(c, service.Namespace()):
-			p.Message = fmt.Sprintf("%s: certificate %s comes from a Secret of another namespace",
-				config.HTTPCertificatesKey.Name(), config.Quote(reference))
+			p.Message = fmt.Sprintf("load-balancer.hetzner.cloud/http-certificates: certificate %s comes from a Secret of another namespace",
+				config.Quote(reference))
 			p.Remedy = settings.OthersUploadRemedy(service.Namespace())
 		default:
 			choice.use(c, catalog)
@@ -215,8 +215,8 @@ func expiryProblem(c hetzner.Certificate, live *observe.State) problem.Problem {
 		p.Remedy = "renew the certificate in its Secret; to see why cert-manager has not done that, run: kubectl -n " +
 			c.Labels[ownership.LabelNamespace] + " describe certificates"
 	default:
-		p.Remedy = "upload a new certificate to Hetzner, and name it in " + config.HTTPCertificatesKey.Name() +
-			" in place of this one"
+		p.Remedy = "upload a new certificate to Hetzner, " +
+			"and name it in load-balancer.hetzner.cloud/http-certificates in place of this one"
 	}
 	return p
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
@@ -112,7 +111,7 @@ func secretProblem(
 ) (p problem.Problem) {
 	const replace = "put a valid certificate into tls.crt and its key into tls.key, in a Secret of type kubernetes.io/tls or Opaque; until then a listener keeps the certificate that it has"
 	p.Subject = "Secret " + name
-	subject := fmt.Sprintf("%s: Secret %s/%s", config.TLSSecretsKey.Name(), service.Namespace(), name)
+	subject := fmt.Sprintf("hcloud-lb-sync/tls-secrets: Secret %s/%s", service.Namespace(), name)
 	switch pair := secret.Pair; {
 	case secret.State == kube.Missing:
 		p.Reason, p.Message = problem.CertificateMissing, subject+" has no certificate: "+secret.Cause

@@ -187,8 +187,9 @@ func awaitAdopted(s *settings.Spec, live *observe.State) *Wanted {
 			Reason: problem.BalancerMissing,
 			Message: fmt.Sprintf("the adopted balancer %d no longer exists, and is not created again, because somebody else made it",
 				live.Group.Missing),
-			Remedy: fmt.Sprintf("create a balancer named %s, which is then adopted; to have one created, change or remove %s, or delete and recreate the Service",
-				config.Quote(ownership.BalancerName(service.Service)), config.NameKey.Name()),
+			Remedy: fmt.Sprintf("create a balancer named %s, which is then adopted; "+
+				"to have one created, change or remove load-balancer.hetzner.cloud/name, or delete and recreate the Service",
+				config.Quote(ownership.BalancerName(service.Service))),
 		})
 	}
 	return w

@@ -182,7 +182,7 @@ func (s *skippedNodes) describe(why cause, names []string) (what, remedy string)
 		selector, _ := s.service.Stated.Find(config.NodeSelectorKey)
 		return "no match for the selector " + config.Quote(selector.Text), "label the Nodes to match, or correct " + selector.Name
 	case problem.NodeWithoutPods:
-		return "no pod of the Service is ready there", "start a pod there, or set " + config.TargetsKey.Name() + " to nodes"
+		return "no pod of the Service is ready there", "start a pod there, or set hcloud-lb-sync/targets to nodes"
 	case problem.NodeCordoned:
 		what = "cordoned, and no pod of the Service is ready there"
 		if s.service.Settings.Drain.Value == config.DrainCordon {
@@ -192,8 +192,8 @@ func (s *skippedNodes) describe(why cause, names []string) (what, remedy string)
 	case problem.NodeDraining:
 		return "all pods of the Service there are terminating", "nothing to do: this ends when they are gone"
 	case problem.NodeExcluded:
-		return "labelled " + corev1.LabelNodeExcludeBalancers, fmt.Sprintf("run: kubectl label node %s %s- ; or set %s to true",
-			strings.Join(names, " "), corev1.LabelNodeExcludeBalancers, config.AllowExcludedNodesKey.Name())
+		return "labelled " + corev1.LabelNodeExcludeBalancers, fmt.Sprintf("run: kubectl label node %s %s- ; or set hcloud-lb-sync/allow-excluded-nodes to true",
+			strings.Join(names, " "), corev1.LabelNodeExcludeBalancers)
 	case problem.NodeLeaving:
 		return "being deleted, or tainted " + kube.AutoscalerTaint, "wait for the scale-down to end, or remove the taint"
 	case problem.InvalidAnnotation:

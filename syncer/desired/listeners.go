@@ -7,7 +7,6 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
@@ -59,7 +58,7 @@ func chooseListeners(s *settings.Spec, live *observe.State, network network) lis
 			result.Problems.Add(l.owner.Key, problem.Problem{
 				Reason:  problem.PortConflict,
 				Subject: "redirect",
-				Remedy:  "free port 80, or remove " + config.HTTPRedirectHTTPKey.Name(),
+				Remedy:  "free port 80, or remove load-balancer.hetzner.cloud/http-redirect-http",
 				Message: "there is no redirect: port 80 is held by " + describeHolder(holder,
 					live.OtherServices[hetzner.RedirectPort]),
 			})
@@ -174,6 +173,6 @@ func withOneRedirect(listeners []hetzner.Listener, hasHTTPSPort bool) ([]hetzner
 		Message: fmt.Sprintf(
 			"there is no redirect: Hetzner always redirects to port 443, and the https listener is on port %d",
 			listeners[chosen].Port),
-		Remedy: "serve https on port 443, or remove " + config.HTTPRedirectHTTPKey.Name(),
+		Remedy: "serve https on port 443, or remove load-balancer.hetzner.cloud/http-redirect-http",
 	}}
 }

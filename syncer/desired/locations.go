@@ -80,14 +80,13 @@ func chooseRetirement(s *settings.Spec, live *observe.State, listRefused bool) (
 	notice := problem.Problem{
 		Reason: problem.LocationRetiring, Notice: true,
 		Message: "the balancer is no longer wanted, and stays until every listed location is healthy and in the status",
-		Remedy:  "to keep it and its addresses, add " + site.Location + " to " + config.LocationsKey.Name(),
+		Remedy:  "to keep it and its addresses, add " + site.Location + " to hcloud-lb-sync/locations",
 	}
 	length := service.Settings.RetireAfter
 	switch deadline := r.Since.Add(length.Value); {
 	case r.Since.IsZero() || listRefused:
 	case length.Invalid:
-		notice.Message = "the balancer is no longer wanted, and stays until " +
-			config.RetireAfterKey.Name() + " is valid"
+		notice.Message = "the balancer is no longer wanted, and stays until hcloud-lb-sync/retire-after is valid"
 	case live.Now.Before(deadline):
 		notice.Message = "the balancer is no longer wanted, and serves until " + formatTime(deadline)
 		retirement := live.Wait(wait.Retirement).About(formatTime(deadline))

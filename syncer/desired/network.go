@@ -44,7 +44,7 @@ func chooseNetwork(s *settings.Spec, live *observe.State, nodes selection, place
 	}
 	if n.privateTargets && n.attachment.Network == 0 {
 		if asked.Network.Value == "" && !asked.Network.KeepLive {
-			n.report("private targets and a private balancer need a network, and none is set", "set HCLOUD_NETWORK or "+config.NetworkKey.Name())
+			n.report("private targets and a private balancer need a network, and none is set", "set HCLOUD_NETWORK or hcloud-lb-sync/network")
 		}
 		n.attachment, n.public, n.blocksCreate = b.Attachment, staysPublic(asked.DisablePublic, live), true
 		n.privateTargets = b.Attachment.Network != 0 && (wasPrivate || !n.public)
@@ -66,11 +66,11 @@ func (n *network) chooseAttachment(s *settings.Spec, live *observe.State, nodes 
 	if reference := asked.Network.Value; reference != "" {
 		var found bool
 		if target, found = live.Catalog.Network(reference); !found {
-			n.report("the project has no network "+config.Quote(reference), "set HCLOUD_NETWORK or "+config.NetworkKey.Name()+" to a name or ID from: hcloud network list")
+			n.report("the project has no network "+config.Quote(reference), "set HCLOUD_NETWORK or hcloud-lb-sync/network to a name or ID from: hcloud network list")
 			return
 		}
 	} else if asked.PrivateIP.Stated() || asked.PrivateRange.Stated() && asked.PrivateRange.Value.IsValid() {
-		n.report("a private address is stated, but no network", "set HCLOUD_NETWORK or "+config.NetworkKey.Name())
+		n.report("a private address is stated, but no network", "set HCLOUD_NETWORK or hcloud-lb-sync/network")
 	}
 	n.requested = requestedAttachment(asked, target.ID)
 	switch {
@@ -119,7 +119,7 @@ func validateAttachment(requested hetzner.Attachment, to hetzner.Network, zone s
 			"add such a subnet, or correct the network, address or range that the Service states"
 	}
 	if requested.IP != "" && live.Balancer.Attachment.Network != 0 && isAddressTaken(requested, live.Catalog) {
-		return fmt.Sprintf("%s is taken in network %s", requested.IP, config.Quote(to.Name)), "choose a free " + config.PrivateIPv4Key.Name()
+		return fmt.Sprintf("%s is taken in network %s", requested.IP, config.Quote(to.Name)), "choose a free load-balancer.hetzner.cloud/private-ipv4"
 	}
 	var lost []string
 	for _, node := range nodes {

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
@@ -32,11 +31,11 @@ var (
 	}
 	inOtherZone = cause{
 		problem.NodeUnreachable, "in another network zone than the balancer",
-		"leave them out with " + config.NodeSelectorKey.Name(),
+		"leave them out with load-balancer.hetzner.cloud/node-selector",
 	}
 	noPublicIP = cause{
 		problem.NodeUnreachable, "no public address",
-		"attach a network and set " + config.UsePrivateIPKey.Name() + " to true",
+		"attach a network and set load-balancer.hetzner.cloud/use-private-ip to true",
 	}
 	notInNetwork = cause{
 		problem.NodeUnreachable, "no address in the balancer's network",

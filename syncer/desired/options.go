@@ -51,7 +51,7 @@ func chooseOptions(s *settings.Spec, live *observe.State) options {
 		o.Problems.AddForAll(problem.Problem{
 			Reason:  problem.BalancerMissing,
 			Message: fmt.Sprintf("balancer %d no longer exists and is created again", live.Group.Missing),
-			Remedy:  "update DNS records that point to the old address; " + config.ProtectKey.Name() + " prevents a deletion",
+			Remedy:  "update DNS records that point to the old address; hcloud-lb-sync/protect prevents a deletion",
 		})
 	}
 	for _, service := range s.Services {

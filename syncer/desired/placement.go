@@ -121,7 +121,7 @@ func livePlacement(s *settings.Spec, live *observe.State) placement {
 				Message: fmt.Sprintf("the balancer is in %s, and Hetzner cannot move it to %s", b.Location,
 					asked.Value),
 				Remedy: "state " + current + " again, or " + newBalancerRemedy +
-					"; a Service with a balancer of its own can move without an outage by " + config.LocationsKey.Name(),
+					"; a Service with a balancer of its own can move without an outage by hcloud-lb-sync/locations",
 			})
 		}
 	}
@@ -129,7 +129,7 @@ func livePlacement(s *settings.Spec, live *observe.State) placement {
 	remedy := "remove it, or " + newBalancerRemedy
 	if !b.Public {
 		why = "has no effect: the balancer is private and has " + b.Attachment.IP
-		remedy = "remove it; to choose the private address, use " + config.PrivateIPv4Key.Name()
+		remedy = "remove it; to choose the private address, use load-balancer.hetzner.cloud/private-ipv4"
 	}
 	for _, request := range s.PrimaryIPs() {
 		if request.Field != settings.LoadBalancerIP && b.HasAddress() && !request.IsOn(b) {
@@ -150,8 +150,8 @@ func livePlacement(s *settings.Spec, live *observe.State) placement {
 }
 
 // newBalancerRemedy asks for another name, because a recreated Service finds a retained or shared balancer again.
-var newBalancerRemedy = "create a Service with another name, and without this " + config.NameKey.Name() +
-	", to get a new balancer with new addresses"
+var newBalancerRemedy = "create a Service with another name, and without this load-balancer.hetzner.cloud/name, " +
+	"to get a new balancer with new addresses"
 
 // usePrimaryIP places a new balancer on a Primary IP, or says why it cannot.
 func (p *placement) usePrimaryIP(
@@ -164,7 +164,7 @@ func (p *placement) usePrimaryIP(
 	case asked.DisablePublic.Value:
 		origin := settings.Origin(config.DisablePublicNetworkKey, asked.DisablePublic.Source, nil)
 		return "cannot be used, because " + origin + " makes the balancer private",
-			"remove it, and state a private address in " + config.PrivateIPv4Key.Name() + "; or make the balancer public"
+			"remove it, and state a private address in load-balancer.hetzner.cloud/private-ipv4; or make the balancer public"
 	}
 	ip, chosen := live.Catalog.PrimaryIP(request.Reference), &p.ipv4
 	if request.IPv6 {
@@ -173,8 +173,9 @@ func (p *placement) usePrimaryIP(
 	isPlaced := asked.Location.Stated() && p.location != "" || p.ipv4+p.ipv6 != 0
 	switch {
 	case ip == nil:
-		return "is not a Primary IP of this project", another + "; for an IPv6 one, put its ID into " +
-			config.PublicNetIPv6Key.Name() + ", and for a private address use " + config.PrivateIPv4Key.Name()
+		return "is not a Primary IP of this project", another +
+			"; for an IPv6 one, put its ID into load-balancer.hetzner.cloud/public-net-ipv6, " +
+			"and for a private address use load-balancer.hetzner.cloud/private-ipv4"
 	case ip.IPv6 != request.IPv6:
 		return "is " + ip.Address + ", of the other IP family", another
 	case *chosen != 0 && *chosen != ip.ID:
@@ -185,7 +186,7 @@ func (p *placement) usePrimaryIP(
 		return "is blocked by Hetzner", "ask Hetzner's support, or " + another
 	case isPlaced && p.location != ip.Location:
 		why = fmt.Sprintf("is in %s, not in %s", ip.Location, p.location)
-		return why, "remove " + config.LocationKey.Name() + ", or " + another
+		return why, "remove load-balancer.hetzner.cloud/location, or " + another
 	}
 	p.location, *chosen = ip.Location, ip.ID
 	p.changes = append(p.changes, disableAutoDelete(ip)...)
@@ -239,7 +240,7 @@ func placeNearNodes(nodes []*kube.Node, live *observe.State) (p placement) {
 		p.blocksCreate = true
 		p.Problems.AddForAll(problem.Problem{
 			Reason: problem.NoLocation, Message: "no location is set, and no Node shows one",
-			Remedy: "set " + config.LocationKey.Name() + " or HCLOUD_LOAD_BALANCERS_LOCATION",
+			Remedy: "set load-balancer.hetzner.cloud/location or HCLOUD_LOAD_BALANCERS_LOCATION",
 		})
 	}
 	return p

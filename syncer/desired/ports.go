@@ -81,7 +81,7 @@ func (p *servicePorts) buildListener(
 	l := port.Listener(withUsableHealthPort(service, current, live))
 	if l.Destination == 0 {
 		p.skipListener(service, l.Port, problem.NoNodePort, "it has no node port",
-			"set allocateLoadBalancerNodePorts to true, or give it a nodePort or a destination-port in "+config.PortsKey.Name())
+			"set allocateLoadBalancerNodePorts to true, or give it a nodePort or a destination-port in hcloud-lb-sync/ports")
 		return l, false
 	}
 	p.Problems.Add(service.Key, shortenedTimeout(s.CheckTimeout, l.Check)...)
@@ -122,8 +122,8 @@ func (p *servicePorts) skipOtherProtocol(service *settings.Service, port corev1.
 	p.skipPort(service, port, problem.Problem{
 		Reason: problem.UnsupportedProtocol, Notice: port.Protocol == corev1.ProtocolUDP && besideTCP,
 		Message: "Hetzner's balancers carry TCP only",
-		Remedy: fmt.Sprintf("serve it in another way, such as a host port; to end this message, add %s to %s",
-			cmp.Or(port.Name, fmt.Sprint(port.Port)), config.IgnorePortsKey.Name()),
+		Remedy: fmt.Sprintf("serve it in another way, such as a host port; to end this message, add %s to hcloud-lb-sync/ignore-ports",
+			cmp.Or(port.Name, fmt.Sprint(port.Port))),
 	})
 }
 

@@ -89,7 +89,8 @@ func typeTooSmall(small, current hetzner.Type) problem.Problem {
 		Reason: problem.TypeTooSmall,
 		Message: fmt.Sprintf("the balancer stays an %s: an %s takes only %d targets, %d ports and %d certificates",
 			current.Name, small.Name, small.MaxTargets, small.MaxListeners, small.MaxCertificates),
-		Remedy: "set " + config.TypeKey.Name() + " to " + current.Name + ", or use fewer Nodes, ports or certificates",
+		Remedy: "set load-balancer.hetzner.cloud/type to " + current.Name +
+			", or use fewer Nodes, ports or certificates",
 	}
 }
 
@@ -97,7 +98,7 @@ func typeTooSmall(small, current hetzner.Type) problem.Problem {
 func (s size) growthRemedy(need demand) string {
 	for i, t := range s.offered {
 		if s.chosen.SmallerThan(t) && (need.fits(t) || i == len(s.offered)-1) {
-			return fmt.Sprintf("set %s or %s to %s, or ", config.TypeKey.Name(), config.MaxTypeKey.Name(), t.Name)
+			return fmt.Sprintf("set load-balancer.hetzner.cloud/type or hcloud-lb-sync/max-type to %s, or ", t.Name)
 		}
 	}
 	return ""

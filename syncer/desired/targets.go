@@ -94,7 +94,7 @@ func (t *targets) besideForeignListeners(listeners fittingListeners, live *obser
 			Reason: problem.TargetsShared, Notice: true,
 			Message: "Hetzner sends every port to every target, so the Nodes also get the traffic of listeners that are not ours, " +
 				"if they pass their health checks: port " + problem.List(ports),
-			Remedy: "if they must not, use a balancer of its own, or set " + config.TargetsKey.Name() + " to none",
+			Remedy: "if they must not, use a balancer of its own, or set hcloud-lb-sync/targets to none",
 		})
 	}
 	return t
@@ -168,7 +168,7 @@ func fitTargets(wanted *targets, size size, s *settings.Spec, nodes selection) f
 
 func reportSurplus(surplus []*kube.Node, wanted *targets, size size, s *settings.Spec, nodes selection) (found Findings) {
 	t := size.chosen
-	why := cause{problem.TooManyTargets, fmt.Sprintf("an %s takes %d targets", t.Name, t.MaxTargets), size.growthRemedy(demand{targets: wanted.count()}) + "narrow " + config.NodeSelectorKey.Name()}
+	why := cause{problem.TooManyTargets, fmt.Sprintf("an %s takes %d targets", t.Name, t.MaxTargets), size.growthRemedy(demand{targets: wanted.count()}) + "narrow load-balancer.hetzner.cloud/node-selector"}
 	slices.SortFunc(surplus, kube.CompareNodes)
 	for _, service := range s.Active {
 		skipped := &skippedNodes{service: service, explain: nodes.explain}

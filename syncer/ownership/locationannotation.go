@@ -46,7 +46,7 @@ func MisspeltLocations(annotations map[string]string) *problem.Problem {
 	for _, unknown := range unknowns {
 		if config.Resembles(unknown.Name, string(config.LocationsKey)) {
 			return &problem.Problem{
-				Reason: problem.LocationsRefused, Remedy: "remove it, or use " + annotationName,
+				Reason: problem.LocationsRefused, Remedy: "remove it, or use hcloud-lb-sync/locations",
 				Message: "no balancer is created or retired, because " + config.Quote(unknown.Name) +
 					" is not a known name",
 			}
@@ -59,8 +59,8 @@ func MisspeltLocations(annotations map[string]string) *problem.Problem {
 func RefuseLocations(because, remedy string) *problem.Problem {
 	return &problem.Problem{
 		Reason:  problem.LocationsRefused,
-		Message: fmt.Sprintf("%s creates and retires no balancer, because %s", annotationName, because),
-		Remedy:  remedy + ", or remove " + annotationName,
+		Message: fmt.Sprintf("hcloud-lb-sync/locations creates and retires no balancer, because %s", because),
+		Remedy:  remedy + ", or remove hcloud-lb-sync/locations",
 	}
 }
 

@@ -124,7 +124,7 @@ func (r Resolver) readList(members []Member) *Locations {
 		set.Refusal = refusal
 	case isAdopted, slices.ContainsFunc(members, isShared):
 		set.Refusal = RefuseLocations("the balancer is adopted, or other Services share the balancer",
-			"use a Service without "+config.NameKey.Name())
+			"use a Service without load-balancer.hetzner.cloud/name")
 	case joined != nil && KeyIn(joined.Labels) != first.Key:
 		set.Refusal = wouldShare(joined.Name)
 	default:
@@ -197,5 +197,5 @@ func (r Resolver) nameRefusal(self Member) *problem.Problem {
 
 func wouldShare(name string) *problem.Problem {
 	because := "the Service would adopt or share balancer " + config.Quote(name)
-	return RefuseLocations(because, "choose another "+config.NameKey.Name())
+	return RefuseLocations(because, "choose another load-balancer.hetzner.cloud/name")
 }

@@ -71,7 +71,7 @@ func (r Resolver) balancerRefusal(b *hetzner.Balancer, self Member, holders []Me
 	switch {
 	case cluster != "" && (!isServed || !r.mayTakeOver(b)):
 		return ofOtherCluster(b, cluster,
-			"for a balancer of its own, recreate the Service with another "+config.NameKey.Name())
+			"for a balancer of its own, recreate the Service with another load-balancer.hetzner.cloud/name")
 	case ofOtherController:
 		return taken("balancer %s belongs to Service %s, which another controller serves", name, other.Key)
 	case self.balancer == nil && hasSeveral:
@@ -84,7 +84,7 @@ func (r Resolver) balancerRefusal(b *hetzner.Balancer, self Member, holders []Me
 	return &problem.Problem{
 		Reason:  problem.AdoptionDisabled,
 		Message: fmt.Sprintf("a balancer named %s exists already, and adoption is turned off", name),
-		Remedy: "choose another " + config.NameKey.Name() + ", or set LBSYNC_ADOPT=true; " +
+		Remedy: "choose another load-balancer.hetzner.cloud/name, or set LBSYNC_ADOPT=true; " +
 			"a Service whose status has the balancer's address must be recreated to get another one",
 	}
 }
@@ -121,8 +121,8 @@ func (r Resolver) renameRefusal(m Member, b *hetzner.Balancer) *problem.Problem 
 }
 
 func cannotShare(name string, holder Member) *problem.Problem {
-	return taken("the name %s belongs to Service %s, which has %s and so cannot share it",
-		config.Quote(name), holder.Key, annotationName)
+	return taken("the name %s belongs to Service %s, which has hcloud-lb-sync/locations and so cannot share it",
+		config.Quote(name), holder.Key)
 }
 
 func keptFor(b *hetzner.Balancer) *problem.Problem {
@@ -135,7 +135,7 @@ func keptFor(b *hetzner.Balancer) *problem.Problem {
 func takenBy(host, self Member) *problem.Problem {
 	p := taken("balancer %s belongs to Service %s, which does not share it with this namespace",
 		config.Quote(self.BalancerName()), host.Key)
-	p.Remedy += fmt.Sprintf(", or have %s added to that Service's %s", self.Namespace(), config.ShareWithKey.Name())
+	p.Remedy += fmt.Sprintf(", or have %s added to that Service's hcloud-lb-sync/share-with", self.Namespace())
 	return p
 }
 
@@ -143,6 +143,6 @@ func taken(format string, args ...any) *problem.Problem {
 	return &problem.Problem{
 		Reason:  problem.BalancerTaken,
 		Message: fmt.Sprintf(format, args...),
-		Remedy:  "choose another " + config.NameKey.Name(),
+		Remedy:  "choose another load-balancer.hetzner.cloud/name",
 	}
 }

@@ -85,7 +85,7 @@ func inheritedNotice(inherited record.Values) problem.Problem {
 			lines = append(lines, config.EntryOf(key, inherited[name]).String())
 		default:
 			lines = append(lines,
-				fmt.Sprintf("%s, under %d: {%s: %s}", config.PortsKey.Name(), port, key, config.Quote(inherited[name])))
+				fmt.Sprintf("hcloud-lb-sync/ports, under %d: {%s: %s}", port, key, config.Quote(inherited[name])))
 		}
 	}
 	return problem.Problem{

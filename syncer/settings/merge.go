@@ -70,7 +70,7 @@ func (s *Service) mergePorts(listeners []hetzner.Listener) []problem.Problem {
 	if len(s.Ports)+len(s.OtherPorts) == 0 && s.Settings.IgnorePorts.Stated() {
 		return []problem.Problem{{
 			Reason: problem.SettingConflict, Subject: config.IgnorePortsKey.Name(),
-			Message: config.IgnorePortsKey.Name() + " names every port of the Service, so nothing is served",
+			Message: "hcloud-lb-sync/ignore-ports names every port of the Service, so nothing is served",
 			Remedy:  "remove a port from it; a number names the port in every protocol, and 443/udp in only one",
 		}}
 	}

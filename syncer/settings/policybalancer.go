@@ -12,7 +12,7 @@ import (
 
 func claimAdoption(claim ownership.Claim, _ config.TenantLimits) (violation, bool) {
 	if b := claim.Balancer; b != nil && !permits(b.Labels, claim.Namespace) {
-		return adoptionOf(b, claim.Namespace, "remove "+config.NameKey.Name()+" to get a new balancer"), true
+		return adoptionOf(b, claim.Namespace, "remove load-balancer.hetzner.cloud/name to get a new balancer"), true
 	}
 	return violation{}, false
 }
@@ -27,8 +27,7 @@ func checkAdoption(c check) {
 		return
 	}
 	if !permits(b.Labels, c.namespace) {
-		alternative := "delete the Service and create it without " + config.NameKey.Name() +
-			" to get a new balancer and address"
+		alternative := "delete the Service and create it without load-balancer.hetzner.cloud/name to get a new balancer and address"
 		c.keep(adoptionOf(b, c.namespace, alternative))
 	}
 	if s.OnDelete.Value == config.Delete {
@@ -42,7 +41,7 @@ func checkAdoption(c check) {
 }
 
 func claimCount(claim ownership.Claim, limits config.TenantLimits) (violation, bool) {
-	share := fmt.Sprintf("set %s to the name of a balancer of the namespace to share it", config.NameKey.Name())
+	share := "set load-balancer.hetzner.cloud/name to the name of a balancer of the namespace to share it"
 	return tooMany("one more balancer", share, claim.Namespace, limits), claim.HasAtLeast(limits.MaxBalancers)
 }
 
@@ -104,7 +103,7 @@ func checkNetwork(c check) {
 		}
 	}
 	c.live.Catalog.RecheckNetworks()
-	v := needsLabel("network "+config.Quote(network.Name), "remove "+config.NetworkKey.Name(), c.namespace, "network",
+	v := needsLabel("network "+config.Quote(network.Name), "remove hcloud-lb-sync/network", c.namespace, "network",
 		network.ID)
 	if c.refuseUnless(network.ID == c.live.Balancer.Attachment.Network, v) {
 		setting.KeepLive = true

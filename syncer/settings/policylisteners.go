@@ -24,7 +24,7 @@ func checkNodePorts(c check) {
 		setting := &port.Settings.CheckPort
 		c.limitPort(setting, port.Live.Check.Port, nil, violation{
 			fmt.Sprintf("port %d checking port %d on the Nodes", port.Port, setting.Value),
-			fmt.Sprintf("remove %s, or ask the operator to %s", config.HealthCheckPortKey.Name(), remedy),
+			fmt.Sprintf("remove load-balancer.hetzner.cloud/health-check-port, or ask the operator to %s", remedy),
 		})
 	}
 }
@@ -82,7 +82,7 @@ func (c check) mayServe(certificate hetzner.Certificate, current hetzner.Listene
 	c.live.Catalog.RecheckCertificates()
 	what := "certificate " + config.Quote(certificate.Name)
 	v := needsLabel(what,
-		"remove it from the Service and name a TLS Secret of your own in "+config.TLSSecretsKey.Name(), c.namespace,
+		"remove it from the Service and name a TLS Secret of your own in hcloud-lb-sync/tls-secrets", c.namespace,
 		"certificate", certificate.ID)
 	if observe.IsOthersUpload(certificate, c.namespace) {
 		v = violation{what + ", which comes from a Secret of another namespace,", OthersUploadRemedy(c.namespace)}

@@ -144,7 +144,7 @@ func (s *Service) ExplainClosedPorts(closed []string, isPublic, hasListeners boo
 	switch {
 	case !isPublic && s.Settings.DisablePublic.Or(true):
 		p.Message, p.Notice = rangesUnenforced+"everybody in the private network can connect", true
-		p.Remedy = "if that is intended, set " + config.IgnoreSourceRangesKey.Name() + " to true"
+		p.Remedy = "if that is intended, set hcloud-lb-sync/ignore-source-ranges to true"
 	case isPublic && hasListeners:
 		p.Message = rangesUnenforced + "its ports stay open to everybody"
 		if len(closed) > 0 {
@@ -161,8 +161,8 @@ func (s *Service) NotOpened(ports []string) problem.Problem {
 	p := problem.Problem{
 		Reason: problem.SettingConflict, Subject: "public",
 		Message: "port " + problem.List(ports) + " is not opened: the balancer is public, and the Service ",
-		Remedy: "to open it to the internet, set " + config.DisablePublicNetworkKey.Name() +
-			" to false; otherwise use a private balancer",
+		Remedy: "to open it to the internet, set load-balancer.hetzner.cloud/disable-public-network to false; " +
+			"otherwise use a private balancer",
 	}
 	switch disable := s.Settings.DisablePublic; {
 	case s.RestrictsSources():
@@ -170,7 +170,7 @@ func (s *Service) NotOpened(ports []string) problem.Problem {
 			Reason:  problem.SourceRangesUnenforced,
 			Message: rangesUnenforced + "its ports are not opened to the internet",
 			Remedy: "filter clients in the application or the ingress controller and set " +
-				config.IgnoreSourceRangesKey.Name() + " to true, or make the balancer private",
+				"hcloud-lb-sync/ignore-source-ranges to true, or make the balancer private",
 		}
 	case disable.KeepLive:
 		p.Reason, p.Remedy = problem.InvalidAnnotation, "correct the value or the name that is reported with this"

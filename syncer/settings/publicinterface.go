@@ -133,10 +133,10 @@ func disagreement(other *Service, public bool, group ownership.Group) problem.Pr
 	if !public && other.RestrictsSources() {
 		p.Reason = problem.SourceRangesUnenforced
 		p.Message += " and has loadBalancerSourceRanges, which Hetzner's balancers cannot enforce"
-		p.Remedy = "have that Service set " + config.IgnoreSourceRangesKey.Name() + " to true"
+		p.Remedy = "have that Service set hcloud-lb-sync/ignore-source-ranges to true"
 	}
 	if group.IsGuest(other.Member) {
-		p.Remedy += "; the owner can also remove " + other.Namespace() + " from " + config.ShareWithKey.Name()
+		p.Remedy += "; the owner can also remove " + other.Namespace() + " from hcloud-lb-sync/share-with"
 	}
 	return p
 }

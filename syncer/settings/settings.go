@@ -269,6 +269,8 @@ func TLSSecretsOf(m ownership.Member, c *config.Config) (names []string) {
 
 // OthersUploadRemedy is for a Service that names the upload of another namespace.
 func OthersUploadRemedy(namespace string) string {
-	return fmt.Sprintf("remove it from %s, put a certificate and its key into a TLS Secret in namespace %s, and name that Secret in %s",
-		config.HTTPCertificatesKey.Name(), namespace, config.TLSSecretsKey.Name())
+	return fmt.Sprintf("remove it from load-balancer.hetzner.cloud/http-certificates, "+
+		"put a certificate and its key into a TLS Secret in namespace %s, "+
+		"and name that Secret in hcloud-lb-sync/tls-secrets",
+		namespace)
 }

@@ -54,7 +54,7 @@ func typeEffect(o outcome) noEffect {
 	t, _ := o.Live.Catalog.KnownType(o.Spec.Balancer.Type.Value)
 	wouldFit := t.SmallerThan(b.Type) && len(b.Listeners) <= t.MaxListeners && b.Reach() <= t.MaxTargets
 	return noEffectIf(o.Spec.Balancer.MaxType.Stated() && wouldFit,
-		"the balancer is an "+b.Type.Name+" and does not shrink while it has "+config.MaxTypeKey.Name(),
+		"the balancer is an "+b.Type.Name+" and does not shrink while it has hcloud-lb-sync/max-type",
 		"to shrink it, remove that annotation for a moment")
 }
 
@@ -84,7 +84,7 @@ func privateTargetsEffect(o outcome) noEffect {
 
 func needsPublicInterface(o outcome) noEffect {
 	return noEffectIf(!o.Wanted.Balancer.Public, "the balancer is private",
-		"remove the annotation, or set "+config.DisablePublicNetworkKey.Name()+" to false")
+		"remove the annotation, or set load-balancer.hetzner.cloud/disable-public-network to false")
 }
 
 func leavesTargetsAlone(service *settings.Service) bool {
@@ -92,7 +92,7 @@ func leavesTargetsAlone(service *settings.Service) bool {
 }
 
 func needsServiceTargets(o outcome) noEffect {
-	return noEffectIf(leavesTargetsAlone(o.service), config.TargetsKey.Name()+" is none", "remove one of them")
+	return noEffectIf(leavesTargetsAlone(o.service), "hcloud-lb-sync/targets is none", "remove one of them")
 }
 
 // needsOurTargets is for a setting of the whole balancer, which any Service's targets give an effect.
@@ -119,19 +119,19 @@ func shareWithEffect(o outcome) noEffect {
 // needsHTTP goes by the wanted protocol. The listener keeps another while it waits for a certificate.
 func needsHTTP(o outcome) noEffect {
 	return noEffectIf(o.port.Settings.Protocol.Value == "tcp", "the listener's protocol is tcp",
-		"set "+config.ProtocolKey.Name()+" to http or https, or remove the setting")
+		"set load-balancer.hetzner.cloud/protocol to http or https, or remove the setting")
 }
 
 func needsHTTPS(o outcome) noEffect {
 	return noEffectIf(o.port.Settings.Protocol.Value != "https", "the listener's protocol is not https",
-		"set "+config.ProtocolKey.Name()+" to https, or remove the setting")
+		"set load-balancer.hetzner.cloud/protocol to https, or remove the setting")
 }
 
 func needsStickySessions(o outcome) noEffect {
 	return cmp.Or(
 		needsHTTP(o),
 		noEffectIf(!o.port.Settings.StickySessions.Or(true), "sessions are not sticky",
-			"set "+config.HTTPStickySessionsKey.Name()+" to true, or remove the setting"),
+			"set load-balancer.hetzner.cloud/http-sticky-sessions to true, or remove the setting"),
 	)
 }
 
@@ -148,14 +148,14 @@ func needsCertificateType(needed config.CertificateType) func(outcome) noEffect 
 		kind := o.port.Settings.CertificateType.Or(needed)
 		return cmp.Or(needsHTTPS(o), noEffectIf(
 			kind != needed,
-			fmt.Sprintf("%s is %s", config.CertificateTypeKey.Name(), kind),
+			fmt.Sprintf("load-balancer.hetzner.cloud/certificate-type is %s", kind),
 			fmt.Sprintf("set that to %s, or remove the setting", needed),
 		))
 	}
 }
 
 func needsOwnHTTPCheck(o outcome) noEffect {
-	remedy := "set " + config.HealthCheckProtocolKey.Name() + " to http or https, or remove the setting"
+	remedy := "set load-balancer.hetzner.cloud/health-check-protocol to http or https, or remove the setting"
 	return cmp.Or(
 		noEffectIf(o.listener.Check.Protocol == "tcp", "the health check's protocol is tcp", remedy),
 		noEffectIf(o.checksKubeProxy(), "under externalTrafficPolicy Local the health check asks kube-proxy", remedy))

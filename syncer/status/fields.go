@@ -27,7 +27,7 @@ func unmetSettings(service *settings.Service, in Input) []problem.Problem {
 func readOnlyAnnotations(o outcome) (found []problem.Problem) {
 	b := &o.Live.Balancer
 	for _, row := range []struct{ name, live, remedy string }{
-		{config.ReadOnlyID, fmt.Sprint(b.ID), "to use an existing balancer, create the Service with its name in " + config.NameKey.Name()},
+		{config.ReadOnlyID, fmt.Sprint(b.ID), "to use an existing balancer, create the Service with its name in load-balancer.hetzner.cloud/name"},
 		{config.ReadOnlyIPv4, b.IPv4.IP, "to choose the address, create the Service with a Primary IP in spec.loadBalancerIP"},
 		{config.ReadOnlyIPv6, b.IPv6.IP, "remove it"},
 	} {
@@ -55,8 +55,9 @@ func plainHTTPToTLSPorts(o outcome) (found []problem.Problem) {
 			Subject: fmt.Sprint(port.Port),
 			Message: fmt.Sprintf("port %d has the protocol %s, so the balancer sends plain HTTP to targetPort %s, which seems to expect TLS",
 				port.Port, protocol, port.TargetPort.String()),
-			Remedy: "set its targetPort to the pods' plain HTTP port, or set " + config.ProtocolKey.Name() +
-				" to tcp to pass TLS through; if the targetPort does take plain HTTP, set the port's appProtocol to http",
+			Remedy: "set its targetPort to the pods' plain HTTP port, " +
+				"or set load-balancer.hetzner.cloud/protocol to tcp to pass TLS through; " +
+				"if the targetPort does take plain HTTP, set the port's appProtocol to http",
 		})
 	}
 	return found
@@ -133,8 +134,8 @@ func loadBalancerIPEffect(o outcome) []problem.Problem {
 			Reason: problem.AddressNotKept,
 			Message: "spec.loadBalancerIP is " + address +
 				", which Hetzner chose and which is not a Primary IP, so it is lost when the Service is recreated",
-			Remedy: "only " + config.OnDeleteKey.Name() + ": retain keeps it; set that, or remove the field; " +
-				"state a private address in " + config.PrivateIPv4Key.Name(),
+			Remedy: "only hcloud-lb-sync/on-delete: retain keeps it; set that, or remove the field; " +
+				"state a private address in load-balancer.hetzner.cloud/private-ipv4",
 		}}
 	}
 	return nil
@@ -152,7 +153,8 @@ func sessionAffinityEffect(o outcome) []problem.Problem {
 		Subject: SessionAffinity,
 		Notice:  true,
 		Message: "spec.sessionAffinity does not keep a client of the balancer on one pod: the balancer picks any Node, and the Node sees only the balancer's address",
-		Remedy:  "use " + config.HTTPStickySessionsKey.Name() + " with externalTrafficPolicy Local, or keep sessions in an ingress controller",
+		Remedy: "use load-balancer.hetzner.cloud/http-sticky-sessions with externalTrafficPolicy Local, " +
+			"or keep sessions in an ingress controller",
 	}}
 }
 

@@ -74,7 +74,7 @@ func (o outcome) checkOrigin() string {
 		origins = append(origins, settings.Origin(config.DestinationPortKey, s.DestinationPort.Source, stated))
 	}
 	if len(origins) == 0 {
-		return "the default without " + config.HealthCheckProtocolKey.Name()
+		return "the default without load-balancer.hetzner.cloud/health-check-protocol"
 	}
 	return "chosen by " + strings.Join(origins, " and ")
 }
@@ -107,7 +107,8 @@ func (o outcome) diagnose(health hetzner.PortHealth) failingPort {
 	}
 	switch {
 	case o.checksKubeProxy():
-		f.remedies = append(f.remedies, "if kube-proxy or its replacement gives a wrong answer, set "+config.HealthCheckProtocolKey.Name()+" to tcp")
+		f.remedies = append(f.remedies, "if kube-proxy or its replacement gives a wrong answer, "+
+			"set load-balancer.hetzner.cloud/health-check-protocol to tcp")
 	case check.Protocol != "tcp":
 		f.remedies = append(f.remedies, "check that the backend agrees with the check about TLS, host, path, status codes and the PROXY protocol")
 	}
@@ -166,7 +167,7 @@ func (o outcome) endpointsCause() (cause, remedy string) {
 	case len(pods) > 0:
 		return noneReady, "all are terminating: start new ones, and roll them with maxUnavailable: 0"
 	case withoutNode && o.checksHealthNodePort():
-		return "the Service's endpoints are on no Node, so no Node reports one", "set " + config.HealthCheckProtocolKey.Name() + " to tcp, without a check port"
+		return "the Service's endpoints are on no Node, so no Node reports one", "set load-balancer.hetzner.cloud/health-check-protocol to tcp, without a check port"
 	case withoutNode:
 		return "", ""
 	case len(service.Spec.Selector) == 0:
@@ -200,8 +201,9 @@ func (o outcome) placementCause() (cause, remedy string) {
 func (o outcome) connectionRemedies() []string {
 	remedies := []string{"open the check's port on the Nodes for the balancer"}
 	if o.checksNodePort() || o.checksHealthNodePort() {
-		remedies = append(remedies, "if kube-proxy runs in nftables mode, it answers only on the Node's InternalIP: "+
-			"add the other address to its nodePortAddresses, or change "+config.UsePrivateIPKey.Name())
+		remedies = append(remedies, "if kube-proxy runs in nftables mode, "+
+			"it answers only on the Node's InternalIP: add the other address to its nodePortAddresses, "+
+			"or change load-balancer.hetzner.cloud/use-private-ip")
 	}
 	// In IPVS mode the Nodes take packets from such an address for their own, and drop them.
 	source := o.Live.Balancer.IPv4.IP
@@ -210,8 +212,9 @@ func (o outcome) connectionRemedies() []string {
 	}
 	private, _ := o.Live.UsesPrivateTargets()
 	if !private && slices.ContainsFunc(o.service.Published(), isBound) {
-		remedies = append(remedies, "if kube-proxy runs in IPVS mode, it binds "+source+" on every Node and the checks "+
-			"are dropped: set "+config.HostnameKey.Name()+", or reach the Nodes with "+config.UsePrivateIPKey.Name())
+		remedies = append(remedies, "if kube-proxy runs in IPVS mode, it binds "+source+
+			" on every Node and the checks are dropped: set load-balancer.hetzner.cloud/hostname, "+
+			"or reach the Nodes with load-balancer.hetzner.cloud/use-private-ip")
 	}
 	return remedies
 }

@@ -110,11 +110,11 @@ func addressProblems(service *settings.Service, in Input) (found []problem.Probl
 		!s.Hostname.Invalid {
 		return []problem.Problem{{
 			Reason: problem.AddressHidden,
-			Message: fmt.Sprintf("the status has no address: the balancer has no public interface (%s), and %s hides the private address %s",
-				config.DisablePublicNetworkKey.Name(),
-				settings.Origin(config.DisablePrivateIngressKey, s.HidePrivateIP.Source, service.Stated),
-				b.Attachment.IP),
-			Remedy: "set " + config.DisablePrivateIngressKey.Name() + " to false on this Service, or set " + config.HostnameKey.Name(),
+			Message: fmt.Sprintf("the status has no address: the balancer has no public interface "+
+				"(load-balancer.hetzner.cloud/disable-public-network), and %s hides the private address %s",
+				settings.Origin(config.DisablePrivateIngressKey, s.HidePrivateIP.Source, service.Stated), b.Attachment.IP),
+			Remedy: "set load-balancer.hetzner.cloud/disable-private-ingress to false on this Service, " +
+				"or set load-balancer.hetzner.cloud/hostname",
 		}}, false
 	}
 	blocked := func(address string) problem.Problem {
@@ -144,7 +144,7 @@ func deprecatedType(in Input) []problem.Problem {
 	p := problem.Problem{
 		Reason: problem.TypeDeprecated, Notice: !t.IsWithdrawn(in.Live.Now),
 		Message: "Hetzner has deprecated the type " + t.Name,
-		Remedy:  "set " + config.TypeKey.Name() + " to another type from: hcloud load-balancer-type list",
+		Remedy:  "set load-balancer.hetzner.cloud/type to another type from: hcloud load-balancer-type list",
 	}
 	if !t.UnavailableAfter.IsZero() {
 		p.Message += ", and creates no balancer of it after " + t.UnavailableAfter.UTC().Format(time.DateOnly)

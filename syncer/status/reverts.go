@@ -37,7 +37,7 @@ func Reverted(step diff.Step, live hetzner.Balancer) (Revert, bool) {
 		before, _ := live.Listener(port)
 		r.Port, values = port, lo.Without(listenerValues(before), listenerValues(step.Listener)...)
 	case step.Part == hetzner.TargetPart:
-		r.Remedy = "to manage the targets yourself, set " + config.TargetsKey.Name() + " to none"
+		r.Remedy = "to manage the targets yourself, set hcloud-lb-sync/targets to none"
 	}
 	var names, annotations []string
 	for _, value := range values {
@@ -48,7 +48,7 @@ func Reverted(step diff.Step, live hetzner.Balancer) (Revert, bool) {
 		what, r.Remedy = "reset "+strings.Join(names, ", "), "to keep what it had, set "+strings.Join(annotations, "; ")
 		if r.Port != 0 {
 			what += fmt.Sprint(" on port ", r.Port)
-			r.Remedy += "; for one port only, use " + config.PortsKey.Name()
+			r.Remedy += "; for one port only, use hcloud-lb-sync/ports"
 		}
 	case r.Remedy == "":
 		return Revert{}, false

@@ -8,7 +8,6 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/diff"
@@ -111,8 +110,9 @@ func replacementGap(service *settings.Service, listeners []hetzner.Listener, r o
 
 // slowCheckNotice is for a check that somebody has stated, because the default is quick.
 func slowCheckNotice(l hetzner.Listener) problem.Problem {
-	remedy := fmt.Sprintf(`set health-check-interval to "%d", health-check-timeout to "%d" and health-check-retries to "%d", `+
-		"in the annotations or in the port's entry in %s", settings.QuickInterval, settings.QuickTimeout, settings.QuickRetries, config.PortsKey.Name())
+	remedy := fmt.Sprintf("set health-check-interval to \"%d\", health-check-timeout to \"%d\" and health-check-retries to \"%d\", "+
+		"in the annotations or in the port's entry in hcloud-lb-sync/ports",
+		settings.QuickInterval, settings.QuickTimeout, settings.QuickRetries)
 	if l.Protocol != "tcp" && l.Check.Protocol == "tcp" {
 		// Any check setting would otherwise switch the check to the listener's protocol.
 		remedy += `, and health-check-protocol to "tcp"`

@@ -126,7 +126,7 @@ func hasTargets(b *hetzner.Balancer) bool {
 func noTargets(service *settings.Service) problem.Problem {
 	p := problem.Problem{Reason: problem.NoTargets, Message: "the balancer has no target", Remedy: "add a Node that the Service selects"}
 	if service.Settings.Targets.Value == config.TargetNone {
-		p.Remedy = "add targets with the tool that manages them, or remove " + config.TargetsKey.Name()
+		p.Remedy = "add targets with the tool that manages them, or remove hcloud-lb-sync/targets"
 	}
 	return p
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/diff"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
@@ -99,25 +98,26 @@ func remedyFor(err error, in Input) string {
 	switch codeOf(err) {
 	case "resolve_cloud_public_targets_error", "missing_ipv4":
 		if in.Wanted.Balancer.Attachment.Network != 0 {
-			return "give the server a public IPv4 address, or set " + config.UsePrivateIPKey.Name() + " to true"
+			return "give the server a public IPv4 address, or set load-balancer.hetzner.cloud/use-private-ip to true"
 		}
-		return "give the server a public IPv4 address, or attach a network and set " + config.UsePrivateIPKey.Name() + " to true"
+		return "give the server a public IPv4 address, " +
+			"or attach a network and set load-balancer.hetzner.cloud/use-private-ip to true"
 	case "resolve_cloud_private_targets_error", "server_not_attached_to_network":
 		return "attach the server to the balancer's network"
 	case "unsupported_error":
-		return "a server must be in the balancer's network zone; leave others out with " + config.NodeSelectorKey.Name()
+		return "a server must be in the balancer's network zone; leave others out with load-balancer.hetzner.cloud/node-selector"
 	case "ip_not_owned", "ip_not_assigned_to_server", "cloud_resource_ip_not_allowed":
 		return "an IP target must be a dedicated server of the project's owner; give a cloud server's Node its hcloud:// providerID"
 	case "ip_not_in_vswitch_subnet", "network_has_no_vswitch_subnet":
 		return "add the dedicated server's vSwitch to the balancer's network as a subnet"
 	case "resource_limit_exceeded":
-		return "use a larger " + config.TypeKey.Name() + ", or ask Hetzner to raise the project's limit"
+		return "use a larger load-balancer.hetzner.cloud/type, or ask Hetzner to raise the project's limit"
 	case "protected":
-		return "set " + config.ProtectKey.Name() + " to false, or turn the protection off at Hetzner"
+		return "set hcloud-lb-sync/protect to false, or turn the protection off at Hetzner"
 	case "uniqueness_error":
 		return "choose a name that is free; to share another Service's balancer, recreate this Service with that name"
 	case "ip_not_available", "no_subnet_available":
-		return "choose a free " + config.PrivateIPv4Key.Name() + " or another subnet"
+		return "choose a free load-balancer.hetzner.cloud/private-ipv4 or another subnet"
 	}
 	// These errors would be the same for any other Node or setting.
 	switch kind := hetzner.KindOf(err); {
