@@ -43,13 +43,6 @@ var Types = []Type{
 	{Name: "lb31", MaxTargets: 150, MaxListeners: 30, MaxCertificates: 50},
 }
 
-// TypeNamed estimates a type's limits. An unknown one counts as the largest.
-func TypeNamed(name string) Type {
-	t := lo.FindOrElse(Types, Types[len(Types)-1], func(t Type) bool { return t.Name == name })
-	t.Name = name
-	return t
-}
-
 // DedicatedZone is the only zone that dedicated servers can be reached from privately.
 const DedicatedZone = "eu-central"
 

@@ -27,7 +27,7 @@ type Change interface {
 	Apply(b Balancer) Balancer
 
 	traits() Traits
-	send(c *call) (*hcloud.Action, *hcloud.Response, error)
+	send(c *call) error
 }
 
 // Description is a Change in words.
@@ -51,12 +51,17 @@ type call struct {
 	balancers *hcloud.LoadBalancerClient
 	balancer  *hcloud.LoadBalancer
 	running   *runningChange // nil if there is no balancer
+	action    *hcloud.Action // nil until Hetzner has started one
 }
 
-// noAction is for a request that is complete in its reply.
-func noAction[T any](_ T, response *hcloud.Response, err error) (*hcloud.Action, *hcloud.Response, error) {
-	return nil, response, err
+// started takes the reply to a request that starts an action.
+func (c *call) started(action *hcloud.Action, _ *hcloud.Response, err error) error {
+	c.action = action
+	return err
 }
+
+// noAction takes the reply to a request that is complete in it.
+func noAction[T any](_ T, _ *hcloud.Response, err error) error { return err }
 
 // Create makes a balancer with all that one request can carry.
 type Create struct{ Balancer Balancer }
@@ -95,7 +100,7 @@ func (c Create) Apply(b Balancer) Balancer {
 	return created
 }
 
-func (c Create) send(call *call) (*hcloud.Action, *hcloud.Response, error) {
+func (c Create) send(call *call) error {
 	b := c.Balancer
 	options := hcloud.LoadBalancerCreateOpts{
 		Name: b.Name, Labels: b.Labels, PublicInterface: &b.Public,
@@ -114,14 +119,14 @@ func (c Create) send(call *call) (*hcloud.Action, *hcloud.Response, error) {
 	if b.IPv4.PrimaryIP != 0 || b.IPv6.PrimaryIP != 0 {
 		options.PublicNet = &hcloud.LoadBalancerCreateOptsPublicNet{IPv4: b.IPv4.primaryIP(), IPv6: b.IPv6.primaryIP()}
 	}
-	result, response, err := call.balancers.Create(call.ctx, options)
+	result, _, err := call.balancers.Create(call.ctx, options)
 	if err != nil {
-		return nil, response, err
+		return err
 	}
-	call.balancer.ID = result.LoadBalancer.ID
+	call.action, call.balancer.ID = result.Action, result.LoadBalancer.ID
 	call.running = call.project.connection.inventory.beginCreated(call.project.token, balancerFrom(result.LoadBalancer),
 		c)
-	return result.Action, response, nil
+	return nil
 }
 
 // refineError marks the account's limit of balancers. The limits of a type
@@ -150,9 +155,10 @@ func (Delete) Describe(b Balancer) Description {
 
 func (Delete) Apply(Balancer) Balancer { return Balancer{} }
 
-func (Delete) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	result, response, err := c.balancers.DeleteWithResult(c.ctx, c.balancer)
-	return result.Action, response, err
+func (Delete) send(c *call) error {
+	result, _, err := c.balancers.DeleteWithResult(c.ctx, c.balancer)
+	c.action = result.Action
+	return err
 }
 
 // Rename changes the balancer's name.
@@ -168,7 +174,7 @@ func (r Rename) Describe(b Balancer) Description {
 
 func (r Rename) Apply(b Balancer) Balancer { b.Name = r.To; return b }
 
-func (r Rename) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+func (r Rename) send(c *call) error {
 	return noAction(c.balancers.Update(c.ctx, c.balancer, hcloud.LoadBalancerUpdateOpts{Name: r.To}))
 }
 
@@ -193,7 +199,7 @@ func labelsNotIn(all, other labels.Set) string {
 
 func (s SetLabels) Apply(b Balancer) Balancer { b.Labels = s.To; return b }
 
-func (s SetLabels) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+func (s SetLabels) send(c *call) error {
 	return noAction(c.balancers.Update(c.ctx, c.balancer, hcloud.LoadBalancerUpdateOpts{Labels: s.To}))
 }
 
@@ -215,9 +221,9 @@ func (s SetType) Apply(b Balancer) Balancer {
 	return b
 }
 
-func (s SetType) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	return c.balancers.ChangeType(c.ctx, c.balancer,
-		hcloud.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloud.LoadBalancerType{Name: s.To.Name}})
+func (s SetType) send(c *call) error {
+	return c.started(c.balancers.ChangeType(c.ctx, c.balancer,
+		hcloud.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloud.LoadBalancerType{Name: s.To.Name}}))
 }
 
 // SetAlgorithm changes how connections are spread.
@@ -233,9 +239,9 @@ func (s SetAlgorithm) Describe(b Balancer) Description {
 
 func (s SetAlgorithm) Apply(b Balancer) Balancer { b.Algorithm = s.To; return b }
 
-func (s SetAlgorithm) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	return c.balancers.ChangeAlgorithm(c.ctx, c.balancer,
-		hcloud.LoadBalancerChangeAlgorithmOpts{Type: hcloud.LoadBalancerAlgorithmType(s.To)})
+func (s SetAlgorithm) send(c *call) error {
+	return c.started(c.balancers.ChangeAlgorithm(c.ctx, c.balancer,
+		hcloud.LoadBalancerChangeAlgorithmOpts{Type: hcloud.LoadBalancerAlgorithmType(s.To)}))
 }
 
 // SetProtection turns delete protection on or off.
@@ -251,8 +257,8 @@ func (s SetProtection) Describe(b Balancer) Description {
 
 func (s SetProtection) Apply(b Balancer) Balancer { b.Protected = s.To; return b }
 
-func (s SetProtection) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	return c.balancers.ChangeProtection(c.ctx, c.balancer, hcloud.LoadBalancerChangeProtectionOpts{Delete: &s.To})
+func (s SetProtection) send(c *call) error {
+	return c.started(c.balancers.ChangeProtection(c.ctx, c.balancer, hcloud.LoadBalancerChangeProtectionOpts{Delete: &s.To}))
 }
 
 // SetPublic turns the public interface on or off.
@@ -272,11 +278,11 @@ func (s SetPublic) Apply(b Balancer) Balancer {
 	return b
 }
 
-func (s SetPublic) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+func (s SetPublic) send(c *call) error {
 	if s.To {
-		return c.balancers.EnablePublicInterface(c.ctx, c.balancer)
+		return c.started(c.balancers.EnablePublicInterface(c.ctx, c.balancer))
 	}
-	return c.balancers.DisablePublicInterface(c.ctx, c.balancer)
+	return c.started(c.balancers.DisablePublicInterface(c.ctx, c.balancer))
 }
 
 // SetReverseDNS names a public address. An empty name restores Hetzner's own.
@@ -306,12 +312,8 @@ func (s SetReverseDNS) Describe(b Balancer) Description {
 
 func (s SetReverseDNS) Apply(b Balancer) Balancer { *s.address(&b) = s.To; return b }
 
-func (s SetReverseDNS) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	name := &s.To.ReverseDNS
-	if *name == "" {
-		name = nil
-	}
-	return c.balancers.ChangeDNSPtr(c.ctx, c.balancer, s.To.IP, name)
+func (s SetReverseDNS) send(c *call) error {
+	return c.started(c.balancers.ChangeDNSPtr(c.ctx, c.balancer, s.To.IP, lo.EmptyableToPtr(s.To.ReverseDNS)))
 }
 
 // Attach joins a network.
@@ -329,15 +331,11 @@ func (a Attach) Describe(Balancer) Description {
 
 func (a Attach) Apply(b Balancer) Balancer { b.Attachment, b.Stale = a.To, true; return b }
 
-func (a Attach) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	options := hcloud.LoadBalancerAttachToNetworkOpts{
-		Network: &hcloud.Network{ID: a.To.Network},
-		IP:      net.ParseIP(a.To.IP),
-	}
-	if _, subnet, err := net.ParseCIDR(a.To.Range); err == nil {
-		options.IPRange = subnet
-	}
-	return c.balancers.AttachToNetwork(c.ctx, c.balancer, options)
+func (a Attach) send(c *call) error {
+	_, subnet, _ := net.ParseCIDR(a.To.Range) // nil for none
+	return c.started(c.balancers.AttachToNetwork(c.ctx, c.balancer, hcloud.LoadBalancerAttachToNetworkOpts{
+		Network: &hcloud.Network{ID: a.To.Network}, IP: net.ParseIP(a.To.IP), IPRange: subnet,
+	}))
 }
 
 // Detach leaves a network. Whether private targets survive that is not known.
@@ -360,9 +358,9 @@ func (Detach) Apply(b Balancer) Balancer {
 	return b.withoutTargetHealth(Target.NeedsNetwork)
 }
 
-func (d Detach) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	return c.balancers.DetachFromNetwork(c.ctx, c.balancer,
-		hcloud.LoadBalancerDetachFromNetworkOpts{Network: &hcloud.Network{ID: d.From.Network}})
+func (d Detach) send(c *call) error {
+	return c.started(c.balancers.DetachFromNetwork(c.ctx, c.balancer,
+		hcloud.LoadBalancerDetachFromNetworkOpts{Network: &hcloud.Network{ID: d.From.Network}}))
 }
 
 // without returns a copy, nil if it is empty, so that equal sets compare equal.

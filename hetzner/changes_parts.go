@@ -28,8 +28,8 @@ func (a AddListener) Apply(b Balancer) Balancer {
 	return b
 }
 
-func (a AddListener) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	return c.balancers.AddService(c.ctx, c.balancer, a.Listener.addOptions())
+func (a AddListener) send(c *call) error {
+	return c.started(c.balancers.AddService(c.ctx, c.balancer, a.Listener.addOptions()))
 }
 
 // UpdateListener changes an open port in place.
@@ -49,8 +49,8 @@ func (u UpdateListener) Describe(b Balancer) Description {
 
 func (u UpdateListener) Apply(b Balancer) Balancer { return AddListener(u).Apply(b) }
 
-func (u UpdateListener) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	return c.balancers.UpdateService(c.ctx, c.balancer, u.Listener.Port, u.Listener.updateOptions())
+func (u UpdateListener) send(c *call) error {
+	return c.started(c.balancers.UpdateService(c.ctx, c.balancer, u.Listener.Port, u.Listener.updateOptions()))
 }
 
 // RemoveListener closes a port.
@@ -72,8 +72,8 @@ func (r RemoveListener) Apply(b Balancer) Balancer {
 	return b.withoutPortHealth(r.Listener.Port)
 }
 
-func (r RemoveListener) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	return c.balancers.DeleteService(c.ctx, c.balancer, r.Listener.Port)
+func (r RemoveListener) send(c *call) error {
+	return c.started(c.balancers.DeleteService(c.ctx, c.balancer, r.Listener.Port))
 }
 
 // AddTarget adds a target. One with Via goes to Project.Label, not Project.Start.
@@ -94,16 +94,16 @@ func (a AddTarget) Apply(b Balancer) Balancer {
 	return b
 }
 
-func (a AddTarget) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+func (a AddTarget) send(c *call) error {
 	switch t := a.Target; {
 	case t.Server != 0:
-		return c.balancers.AddServerTarget(c.ctx, c.balancer,
-			hcloud.LoadBalancerAddServerTargetOpts{Server: &hcloud.Server{ID: t.Server}, UsePrivateIP: &t.Private})
+		return c.started(c.balancers.AddServerTarget(c.ctx, c.balancer,
+			hcloud.LoadBalancerAddServerTargetOpts{Server: &hcloud.Server{ID: t.Server}, UsePrivateIP: &t.Private}))
 	case t.Selector != "":
-		return c.balancers.AddLabelSelectorTarget(c.ctx, c.balancer,
-			hcloud.LoadBalancerAddLabelSelectorTargetOpts{Selector: t.Selector, UsePrivateIP: &t.Private})
+		return c.started(c.balancers.AddLabelSelectorTarget(c.ctx, c.balancer,
+			hcloud.LoadBalancerAddLabelSelectorTargetOpts{Selector: t.Selector, UsePrivateIP: &t.Private}))
 	default:
-		return c.balancers.AddIPTarget(c.ctx, c.balancer, hcloud.LoadBalancerAddIPTargetOpts{IP: net.ParseIP(t.IP)})
+		return c.started(c.balancers.AddIPTarget(c.ctx, c.balancer, hcloud.LoadBalancerAddIPTargetOpts{IP: net.ParseIP(t.IP)}))
 	}
 }
 
@@ -128,13 +128,13 @@ func (r RemoveTarget) Apply(b Balancer) Balancer {
 	})
 }
 
-func (r RemoveTarget) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+func (r RemoveTarget) send(c *call) error {
 	switch t := r.Target; {
 	case t.Server != 0:
-		return c.balancers.RemoveServerTarget(c.ctx, c.balancer, &hcloud.Server{ID: t.Server})
+		return c.started(c.balancers.RemoveServerTarget(c.ctx, c.balancer, &hcloud.Server{ID: t.Server}))
 	case t.Selector != "":
-		return c.balancers.RemoveLabelSelectorTarget(c.ctx, c.balancer, t.Selector)
+		return c.started(c.balancers.RemoveLabelSelectorTarget(c.ctx, c.balancer, t.Selector))
 	default:
-		return c.balancers.RemoveIPTarget(c.ctx, c.balancer, net.ParseIP(t.IP))
+		return c.started(c.balancers.RemoveIPTarget(c.ctx, c.balancer, net.ParseIP(t.IP)))
 	}
 }

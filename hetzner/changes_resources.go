@@ -35,7 +35,7 @@ func (i IssueCertificate) Describe(Balancer) Description {
 	return Description{Action: "issue certificate", New: i.Certificate.String()}
 }
 
-func (i IssueCertificate) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+func (i IssueCertificate) send(c *call) error {
 	return noAction(c.project.api.Certificate.CreateCertificate(c.ctx, hcloud.CertificateCreateOpts{
 		Type:        hcloud.CertificateTypeManaged,
 		Name:        i.Certificate.Name,
@@ -58,7 +58,7 @@ func (r RetryCertificate) Describe(Balancer) Description {
 	return Description{Action: "retry certificate", New: r.Certificate.String()}
 }
 
-func (r RetryCertificate) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+func (r RetryCertificate) send(c *call) error {
 	return noAction(c.project.api.Certificate.RetryIssuance(c.ctx, &hcloud.Certificate{ID: r.Certificate.ID}))
 }
 
@@ -77,12 +77,12 @@ func (l LabelCertificate) Describe(Balancer) Description {
 	return Description{Action: "label certificate", New: l.Certificate.String()}
 }
 
-func (l LabelCertificate) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+func (l LabelCertificate) send(c *call) error {
 	// The write replaces all labels, and the listing may be an hour old.
 	api := &c.project.api.Certificate
-	live, response, err := api.GetByID(c.ctx, l.Certificate.ID)
+	live, _, err := api.GetByID(c.ctx, l.Certificate.ID)
 	if live == nil {
-		return nil, response, err
+		return err
 	}
 	options := hcloud.CertificateUpdateOpts{Labels: labels.Merge(live.Labels, l.Add)}
 	return noAction(api.Update(whileFresh(c.ctx, time.Now()), live, options))
@@ -102,10 +102,9 @@ func (d DeleteCertificate) Describe(Balancer) Description {
 	return Description{Action: "delete certificate", Old: d.Certificate.String()}
 }
 
-//nolint:unparam // the interface Change decides the results
-func (d DeleteCertificate) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	response, err := c.project.api.Certificate.Delete(c.ctx, &hcloud.Certificate{ID: d.Certificate.ID})
-	return nil, response, err
+func (d DeleteCertificate) send(c *call) error {
+	_, err := c.project.api.Certificate.Delete(c.ctx, &hcloud.Certificate{ID: d.Certificate.ID})
+	return err
 }
 
 // KeepPrimaryIP turns off a Primary IP's deletion together with its assignee.
@@ -123,7 +122,7 @@ func (k KeepPrimaryIP) Describe(Balancer) Description {
 	return Description{Action: "keep primary IP", New: k.Address}
 }
 
-func (k KeepPrimaryIP) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
+func (k KeepPrimaryIP) send(c *call) error {
 	defer c.project.forgetPrimaryIPs()
 	options := hcloud.PrimaryIPUpdateOpts{AutoDelete: new(false)}
 	return noAction(c.project.api.PrimaryIP.Update(c.ctx, &hcloud.PrimaryIP{ID: k.ID}, options))
@@ -169,15 +168,10 @@ func (u UploadCertificate) Describe(Balancer) Description {
 	return Description{Action: "upload certificate", New: strconv.Quote(u.Name)}
 }
 
-func (u UploadCertificate) send(c *call) (*hcloud.Action, *hcloud.Response, error) {
-	options := hcloud.CertificateCreateOpts{
-		Type:        hcloud.CertificateTypeUploaded,
-		Name:        u.Name,
-		Labels:      u.Labels,
-		Certificate: u.PEM,
-		PrivateKey:  u.Key.text(),
-	}
-	return noAction(c.project.api.Certificate.CreateCertificate(c.ctx, options))
+func (u UploadCertificate) send(c *call) error {
+	return noAction(c.project.api.Certificate.CreateCertificate(c.ctx, hcloud.CertificateCreateOpts{
+		Type: hcloud.CertificateTypeUploaded, Name: u.Name, Labels: u.Labels, Certificate: u.PEM, PrivateKey: u.Key.text(),
+	}))
 }
 
 // refineError removes the key, in case Hetzner or a proxy quotes the request.

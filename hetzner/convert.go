@@ -253,19 +253,14 @@ func certificateFrom(c *hcloud.Certificate) Certificate {
 		ID: c.ID, Name: c.Name, Created: c.Created, Labels: c.Labels, Managed: c.Type == hcloud.CertificateTypeManaged,
 		NotValidBefore: c.NotValidBefore, NotValidAfter: c.NotValidAfter, Fingerprint: c.Fingerprint,
 	}
-	for _, domain := range c.DomainNames {
-		certificate.Domains = append(certificate.Domains, strings.ToLower(domain))
-	}
+	certificate.Domains = mapEach(c.DomainNames, strings.ToLower)
 	slices.Sort(certificate.Domains)
-	if status := c.Status; status != nil {
-		certificate.Pending = status.Issuance == hcloud.CertificateStatusTypePending
-		certificate.Unissued = status.Issuance == hcloud.CertificateStatusTypeFailed
-		if status.IsFailed() {
-			certificate.Failure = "no reason given"
-		}
-		if status.IsFailed() && status.Error != nil {
-			certificate.Failure = fmt.Sprintf("%s (%s)", status.Error.Message, status.Error.Code)
-		}
+	status := lo.FromPtr(c.Status)
+	certificate.Pending = status.Issuance == hcloud.CertificateStatusTypePending
+	certificate.Unissued = status.Issuance == hcloud.CertificateStatusTypeFailed
+	if status.IsFailed() {
+		reason := cmp.Or(status.Error, &hcloud.Error{Message: "no reason given"})
+		certificate.Failure = (&Error{Message: reason.Message, Code: string(reason.Code)}).Error()
 	}
 	for _, user := range c.UsedBy {
 		certificate.UsedBy = append(certificate.UsedBy, user.ID)

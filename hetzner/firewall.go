@@ -82,10 +82,7 @@ func (p *Project) EditFirewall(
 	if !write {
 		return f, nil
 	}
-	body, err := json.Marshal(map[string][]FirewallRule{"rules": append([]FirewallRule{}, rules...)})
-	if err != nil {
-		return nil, err
-	}
+	body, _ := json.Marshal(map[string][]FirewallRule{"rules": append([]FirewallRule{}, rules...)}) // it has only texts
 	var reply schema.FirewallActionSetRulesResponse
 	if _, err := p.request(fresh, http.MethodPost, path+"/actions/set_rules", body, &reply); err != nil {
 		return nil, classify(err)

@@ -83,7 +83,7 @@ func (l *labeller) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		ids, more := l.dueServers()
+		ids, more := l.dueServers(l.connection.Project().servers.get().Items)
 		if !more {
 			return
 		}
@@ -91,13 +91,21 @@ func (l *labeller) run(ctx context.Context) {
 	}
 }
 
-// dueServers returns the servers that were first requested labelBatchDelay ago.
-func (l *labeller) dueServers() (ids []int64, more bool) {
+// dueServers returns the servers that were first requested labelBatchDelay ago. It forgets the requests that were
+// repeated while their write was under way.
+func (l *labeller) dueServers(known Servers) (ids []int64, more bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for id, since := range l.requestedAt {
-		if time.Since(since) >= labelBatchDelay {
+		server := known.ByID(id)
+		isOpen := func(r labelRequest) bool { return server == nil || server.Carries(r.Target.Via) != r.Carry }
+		switch {
+		case time.Since(since) < labelBatchDelay:
+		case slices.ContainsFunc(l.requests[id], isOpen):
 			ids = append(ids, id)
+		default:
+			delete(l.requests, id)
+			delete(l.requestedAt, id)
 		}
 	}
 	slices.Sort(ids)
@@ -106,11 +114,9 @@ func (l *labeller) dueServers() (ids []int64, more bool) {
 }
 
 func (l *labeller) labelServers(ctx context.Context, ids []int64) {
-	project := l.connection.Project()
-	known := project.servers.get().Items
-	ids = slices.DeleteFunc(ids, func(id int64) bool { return l.dropIfDone(id, known.ByID(id)) })
+	project := l.connection.current()
 	// One listing costs less than many reads, if there is quota to write before it is too old.
-	pages := pagesFor(len(known.All))
+	pages := project.serverPages()
 	listedAfter := time.Now()
 	if len(ids) > pages && l.connection.Usage().Left > 2*pages {
 		_ = project.servers.refresh(ctx, listedAfter) // if it fails, each server is read by itself
@@ -155,19 +161,6 @@ func (l *labeller) addsLabel(id int64) bool {
 
 func anyCarries(requests []labelRequest) bool {
 	return slices.ContainsFunc(requests, func(r labelRequest) bool { return r.Carry })
-}
-
-// dropIfDone forgets requests that were repeated while their write was under way.
-func (l *labeller) dropIfDone(id int64, server *Server) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	isOpen := func(r labelRequest) bool { return server == nil || server.Carries(r.Target.Via) != r.Carry }
-	if slices.ContainsFunc(l.requests[id], isOpen) {
-		return false
-	}
-	delete(l.requests, id)
-	delete(l.requestedAt, id)
-	return true
 }
 
 // begin marks the requests for a server as begun, and returns them.

@@ -32,6 +32,9 @@ type Project struct {
 
 func (p *Project) isReplaced() bool { return p.connection.current() != p }
 
+// serverPages is the number of requests that a listing of the servers takes.
+func (p *Project) serverPages() int { return pagesFor(len(p.servers.get().Items.All)) }
+
 // Snapshot is everything known about the project at one moment. A listing has
 // every item that existed while it was read, also if its pages shifted.
 type Snapshot struct {

@@ -28,7 +28,7 @@ func (p *Project) Start(ctx context.Context, base *Balancer, change Change, done
 		}
 		call.balancer.ID = base.ID
 	}
-	action, _, err := change.send(call)
+	err := classify(change.send(call))
 	if change.traits().Part == CertificatePart {
 		p.connection.current().certificates.expire() // the token may have been replaced during the request
 	}
@@ -38,7 +38,7 @@ func (p *Project) Start(ctx context.Context, base *Balancer, change Change, done
 			inventory.end(call.running, err)
 		}
 	}
-	if err = classify(err); err != nil {
+	if err != nil {
 		if refine := change.traits().refine; refine != nil {
 			refine(ErrorOf(err))
 		}
@@ -48,7 +48,7 @@ func (p *Project) Start(ctx context.Context, base *Balancer, change Change, done
 		}
 		return err
 	}
-	p.connection.poller.add(action, &watch{balancer: call.balancer.ID, change: change, isFirst: isFirst(ctx), done: func(err error) {
+	p.connection.poller.add(call.action, &watch{balancer: call.balancer.ID, change: change, isFirst: isFirst(ctx), done: func(err error) {
 		end(err)
 		done(call.balancer.ID, err)
 	}})
@@ -76,9 +76,7 @@ func (p *Project) expireReadsBehind(change Change, err error) {
 		p.forgetPrimaryIPs()
 	}
 	// The server may be gone, or the address may be that of a cloud server which the listing lacks.
-	servers := p.servers.get()
-	if len(named.Targets) > 0 &&
-		time.Since(servers.At) >= time.Duration(pagesFor(len(servers.Items.All)))*minAgePerPage {
+	if len(named.Targets) > 0 && time.Since(p.servers.get().At) >= time.Duration(p.serverPages())*minAgePerPage {
 		p.servers.expire()
 	}
 }

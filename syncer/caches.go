@@ -116,7 +116,7 @@ func (c *Caches) Decide(known hetzner.Snapshot, key string, now time.Time, input
 	r := &StageResult{}
 	c.WithResolver(known, func(resolver ownership.Resolver) {
 		r.Group = resolver.Resolve(key)
-		if len(r.Group.Members) == 0 {
+		if len(r.Members) == 0 {
 			return
 		}
 		in := StageInput{Input: c.input(resolver, r.Group)}

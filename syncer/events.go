@@ -114,7 +114,7 @@ func (s *Syncer) triggerOf(r result, node string) trigger {
 		return triggerDrift
 	}
 	latest := lastEvents{trigger: triggerAudit}
-	for _, m := range r.Group.Members {
+	for _, m := range r.Members {
 		s.states.with(m.BalancerKey(), func(state *serviceState) {
 			if state.events.trigger != "" && state.events.triggeredAt.After(latest.triggeredAt) {
 				latest = state.events

@@ -49,11 +49,15 @@ func (s *Syncer) execute(ctx context.Context, r result) error {
 	return err // an error that is not about this step makes the whole key back off
 }
 
+// requestsForRemoval is the most that a removal and its put-back take.
+const requestsForRemoval = 5
+
 // canPutAllBack reports whether the quota covers the return of every Node that is out, or is about to be.
+// A part that is removed to be replaced needs as much as one Node.
 func (s *Syncer) canPutAllBack() bool {
-	out, usage := 0, s.hetzner.Usage()
+	out := 0
 	s.states.forEachBalancer(func(b *balancerState) { out += len(b.memory.TakenOut) })
-	return usage.LeftForAny() >= out*RequestsForRemoval
+	return s.hetzner.Usage().LeftForAny() >= max(out, 1)*requestsForRemoval
 }
 
 func (s *Syncer) send(ctx context.Context, r result, step diff.Step) error {
@@ -124,7 +128,7 @@ func (s *Syncer) labelServers(r result, steps []diff.Step) {
 func (s *Syncer) announceGap(r result, step diff.Step) {
 	s.Monitor.trafficGaps.Inc()
 	gap := problem.Problem{Reason: problem.TrafficGap, Message: step.Gap, Remedy: "nothing to do: if the next step is refused, the old setting comes back"}
-	for _, m := range r.Group.Members {
+	for _, m := range r.Members {
 		s.journal.Warn(r.subject(m), gap)
 	}
 }
@@ -132,7 +136,7 @@ func (s *Syncer) announceGap(r result, step diff.Step) {
 // onStepDone returns the function to call when a step ends, which can be long
 // after the reconcile. It stores and logs the result, and queues the key again.
 func (s *Syncer) onStepDone(r result, step diff.Step) func(balancerID int64, err error) {
-	writer, ended, machine := r.Group.Writer(), r.ResultOf(step), step.Target.Machine()
+	writer, ended, machine := r.Writer(), r.ResultOf(step), step.Target.Machine()
 	fields := append(stepFields(r, step), zap.String("trigger", string(s.triggerOf(r, r.Memory.NodeOf[machine]))))
 	if removal, removesNode := r.Wanted.Removals[machine]; removesNode && step.Removes {
 		fields = append(fields, zap.String("reason", string(removal.Reason)))
@@ -173,12 +177,12 @@ func stepFields(r result, step diff.Step) []zap.Field {
 
 // logDryRun logs the problems, and each step when it first appears in the plan.
 func (s *Syncer) logDryRun(r result) {
-	for i, m := range r.Group.Members {
+	for i, m := range r.Members {
 		s.journal.Problems(m.BalancerKey(), r.subject(m), r.Statuses[i].Problems...)
 	}
 	for _, step := range slices.Concat(r.Plan.Steps, r.Plan.Waiting) {
 		if !r.Spec.Paused && !r.Live.Memory.Planned.Has(step.Key) {
-			s.journal.Log(r.subject(r.Group.Members[0])).Info("would change", stepFields(r, step)...)
+			s.journal.Log(r.subject(r.Members[0])).Info("would change", stepFields(r, step)...)
 		}
 	}
 }

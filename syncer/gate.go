@@ -173,7 +173,7 @@ func ForSteps(r *StageResult, usage hetzner.Usage) (request GateRequest, inLine 
 	}
 	step := r.Work.Start[0]
 	request = GateRequest{
-		Key: r.Key(), Namespace: r.Group.Owner(), Creates: step.Creates(),
+		Key: r.Key(), Namespace: r.Owner(), Creates: step.Creates(),
 		CanWait: step.Cosmetic || !r.Live.Exists() || r.Memory.Attempts[step.Key].KeepsFailing(),
 	}
 	switch {
@@ -191,9 +191,9 @@ func ForSteps(r *StageResult, usage hetzner.Usage) (request GateRequest, inLine 
 // can cause many lookups, so they count against its share of the quota, as its writes do.
 func ForLookup(r *StageResult, known *hetzner.Snapshot, limits config.TenantLimits) (request GateRequest, limited bool) {
 	looksUp := known.NeedsLookup(r.Needs.Needs)
-	tenant := slices.IndexFunc(r.Group.Members, func(m ownership.Member) bool { return limits.IsTenant(m.Namespace()) })
+	tenant := slices.IndexFunc(r.Members, func(m ownership.Member) bool { return limits.IsTenant(m.Namespace()) })
 	if tenant < 0 || !looksUp {
 		return request, false
 	}
-	return GateRequest{Key: r.Key(), Namespace: r.Group.Members[tenant].Namespace(), CanWait: true}, true
+	return GateRequest{Key: r.Key(), Namespace: r.Members[tenant].Namespace(), CanWait: true}, true
 }

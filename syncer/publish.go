@@ -121,7 +121,7 @@ func (s *Syncer) publish(ctx context.Context, service *corev1.Service, withAddre
 
 // updateStatuses publishes the Services of a result.
 func (s *Syncer) updateStatuses(ctx context.Context, r result) (err error) {
-	for i, m := range r.Group.Members {
+	for i, m := range r.Members {
 		_, finalized := r.Work.Finalize[m.BalancerKey()]
 		switch found := r.Statuses[i].Problems; {
 		case m.IsDormant(), finalized, knowsNothingNew(r.StageResult, found):

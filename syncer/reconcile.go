@@ -12,6 +12,7 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/diff"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
@@ -49,7 +50,7 @@ func (s *Syncer) reconcile(ctx context.Context, key string, priority queue.Prior
 			s.queue.AddAfter(key, queue.Change, wait.QuickBackoff.Max)
 		}
 		return s.planAgainIfSuperseded(key, err)
-	case len(r.Group.Members) == 0: // the Service is not ours, or it is gone and cleaned up
+	case len(r.Members) == 0: // the Service is not ours, or it is gone and cleaned up
 		s.forget(key)
 		return nil
 	case r.Key() != key: // Services that share a balancer are reconciled together, under one key
@@ -103,7 +104,7 @@ func (s *Syncer) evaluate(ctx context.Context, key string, input func(*StageInpu
 	for range maxRounds {
 		known := r.project.Snapshot()
 		r.StageResult = s.Caches.Decide(known, key, now, input)
-		if len(r.Group.Members) == 0 && !known.Balancers.At.IsZero() {
+		if len(r.Members) == 0 && !known.Balancers.At.IsZero() {
 			return r, nil
 		}
 		err := s.fetchNeeds(ctx, r, &known)
@@ -143,10 +144,8 @@ func (s *Syncer) remembered(key string, unrecorded bool) func(*StageInput) bool 
 	return func(in *StageInput) bool {
 		s.states.load(in)
 		in.Firewall = *s.firewall.view.Load()
-		usage := s.hetzner.Usage()
-		in.LeaderSince, in.Holds.QuotaLow, in.Holds.Unrecorded = s.leaderSince, usage.Low, unrecorded
-		in.Holds.NoSpareRequests = usage.LeftForAny() < RequestsForRemoval
-		return in.Group.Writer().BalancerKey() == key
+		in.LeaderSince, in.Holds = s.leaderSince, diff.Holds{QuotaLow: s.hetzner.Usage().Low, Unrecorded: unrecorded}
+		return in.Writer().BalancerKey() == key
 	}
 }
 

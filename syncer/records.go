@@ -18,7 +18,7 @@ func (s *Syncer) save(ctx context.Context, r result) (err error) {
 		return nil
 	}
 	awaitsCreation := func(m ownership.Member) bool { return m.IsActive() && m.Record.AwaitsCreation() }
-	if r.Live.Exists() && slices.ContainsFunc(r.Group.Members, awaitsCreation) {
+	if r.Live.Exists() && slices.ContainsFunc(r.Members, awaitsCreation) {
 		// Once a record names the new balancer, it is kept even if its Service has vanished. So check that first.
 		if err := s.Caches.Verify(ctx, r.Group); err != nil {
 			return err
@@ -29,10 +29,10 @@ func (s *Syncer) save(ctx context.Context, r result) (err error) {
 		return err
 	}
 	after := s.Caches.Records.All()[r.Key()]
-	if r.Group.Writer().HasSeveral() && (after.Balancer.ID != before.Balancer.ID || after.Retired != before.Retired) {
-		s.enqueueService(r.Group.Writer().Key, triggerService) // their roles depend on these fields
+	if r.Writer().HasSeveral() && (after.Balancer.ID != before.Balancer.ID || after.Retired != before.Retired) {
+		s.enqueueService(r.Writer().Key, triggerService) // their roles depend on these fields
 	}
-	for i, m := range r.Group.Members {
+	for i, m := range r.Members {
 		if !m.IsActive() {
 			continue
 		}
@@ -54,8 +54,8 @@ func (s *Syncer) save(ctx context.Context, r result) (err error) {
 // one at a time. Otherwise two Services that are decided together would not see
 // each other's record, and both could get the namespace's last balancer.
 func (s *Syncer) putClaim(ctx context.Context, r result) error {
-	writer, namespace := r.Group.Writer(), r.Group.Owner()
-	isNew := writer.IsActive() && writer.Record.Since.IsZero() && r.Group.Refusal == nil
+	writer, namespace := r.Writer(), r.Owner()
+	isNew := writer.IsActive() && writer.Record.Since.IsZero() && r.Refusal == nil
 	if !isNew || !s.config.Tenants.IsTenant(namespace) {
 		return s.Caches.PutRecords(ctx, r.Work.Records)
 	}
@@ -76,7 +76,7 @@ func (s *Syncer) putClaim(ctx context.Context, r result) error {
 
 // verifyClaim fails if a tenant may no longer have the balancer that it was to get.
 func (s *Syncer) verifyClaim(r result) (err error) {
-	if s.config.Tenants.IsTenant(r.Group.Owner()) {
+	if s.config.Tenants.IsTenant(r.Owner()) {
 		s.Caches.WithResolver(r.project.Snapshot(), func(resolver ownership.Resolver) {
 			if resolver.Resolve(r.Key()).Refusal != nil {
 				err = wait.ErrCacheLags
@@ -89,7 +89,7 @@ func (s *Syncer) verifyClaim(r result) (err error) {
 // finalize removes the finalizer of each Service in r.Work.Finalize, so that Kubernetes
 // can complete its deletion. The record goes next, unless certificates are still to be deleted.
 func (s *Syncer) finalize(ctx context.Context, r result) error {
-	for i, m := range r.Group.Members {
+	for i, m := range r.Members {
 		finalRecord, done := r.Work.Finalize[m.BalancerKey()]
 		if !done {
 			continue
@@ -105,7 +105,7 @@ func (s *Syncer) finalize(ctx context.Context, r result) error {
 			// A new Service may have this key by now, and the other members may need a new writer.
 			// Without a record, the Service's event does this.
 			s.enqueue(m.BalancerKey(), queue.Change)
-			for _, other := range r.Group.Members {
+			for _, other := range r.Members {
 				s.enqueueService(other.Key, triggerService)
 			}
 		}

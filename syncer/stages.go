@@ -40,7 +40,7 @@ type StageInput struct {
 // StageResult holds what each stage returned.
 type StageResult struct {
 	// Group is which Services share which balancer.
-	Group ownership.Group
+	ownership.Group
 	// Input has the results of all stages before the last. Its Live is nil if no stage has run.
 	status.Input
 	// Statuses are in the order of the group's members.
@@ -79,7 +79,7 @@ func RunStages(in StageInput) *StageResult {
 }
 
 // Key returns the queue key under which the group is reconciled.
-func (r *StageResult) Key() string { return r.Group.Writer().BalancerKey() }
+func (r *StageResult) Key() string { return r.Writer().BalancerKey() }
 
 // nextMemory returns what later reconciles need of a result.
 func (r *StageResult) nextMemory() observe.Memory {
@@ -131,9 +131,6 @@ func (r *StageResult) fingerprint() [sha256.Size]byte {
 	}
 	return sha256.Sum256(text)
 }
-
-// RequestsForRemoval is the most that a removal and its put-back take.
-const RequestsForRemoval = 5
 
 // PutsBack reports whether the next step adds something that we have removed, or a Service's pods wait for such a step.
 func (r *StageResult) PutsBack() bool {

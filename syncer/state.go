@@ -154,7 +154,7 @@ func (s *stateStore) load(in *StageInput) {
 	defer s.mu.Unlock()
 	b := s.balancerLocked(in.Group)
 	in.Memory, in.Ended = b.memory, b.ended
-	for _, m := range in.Group.Members {
+	for _, m := range in.Members {
 		in.EditedAt = wait.Latest(in.EditedAt, s.getLocked(m.BalancerKey()).events.editedAt)
 	}
 	if in.EditedAt.After(in.Now) {
@@ -172,7 +172,7 @@ func (s *stateStore) store(r *StageResult) {
 	if r.Spec.Paused {
 		b.backlog = 0
 	}
-	for i, m := range r.Group.Members {
+	for i, m := range r.Members {
 		state, own := s.getLocked(m.BalancerKey()), r.Statuses[i]
 		state.shown, state.unreached = metricsOf(r, m), own.Unreached
 		if !knowsNothingNew(r, own.Problems) {
@@ -188,7 +188,7 @@ func (s *stateStore) store(r *StageResult) {
 // Service is unreached.
 func (s *stateStore) noteUnreached(r *StageResult) (found bool) {
 	for i, status := range r.Statuses {
-		s.with(r.Group.Members[i].BalancerKey(), func(state *serviceState) { state.unreached = status.Unreached })
+		s.with(r.Members[i].BalancerKey(), func(state *serviceState) { state.unreached = status.Unreached })
 		found = found || status.Unreached != nil
 	}
 	return found

@@ -45,7 +45,7 @@ func problemsIn(services []*manifestService, daemon *config.Config) map[string][
 				continue
 			}
 			r := decide(cached, key)
-			for i, member := range r.Group.Members {
+			for i, member := range r.Members {
 				parts[member.BalancerKey()] = r.Statuses[i]
 			}
 		}
@@ -64,7 +64,7 @@ func decide(cached *syncer.Caches, key string) *syncer.StageResult {
 		}), nil
 	}
 	first, _ := run()
-	if first.Live == nil || first.Group.Refusal != nil {
+	if first.Live == nil || first.Refusal != nil {
 		return first
 	}
 	facts.addNamed(first)

@@ -172,7 +172,7 @@ func (p *planner) addBalancers(ctx context.Context, keys []string) error {
 		if p.impact != nil {
 			p.addImpact(b, now, final)
 		}
-		for i, member := range now.Group.Members {
+		for i, member := range now.Members {
 			done.Insert(member.BalancerKey())
 			if asked.Has(member.BalancerKey()) || p.impact != nil { // manifests affect all who share the balancer
 				p.Services = append(p.Services, p.previewService(b, now, i))

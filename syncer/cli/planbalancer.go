@@ -64,13 +64,13 @@ func (p priceChange) String() string {
 func planBalancer(now, final *syncer.StageResult, known hetzner.Snapshot) *balancerPlan {
 	before := now.Group.Balancer
 	b := &balancerPlan{
-		ID: now.Live.Balancer.ID, Name: now.Live.Balancer.Name, Location: now.Group.Writer().Where(),
-		Services: lo.Map(now.Group.Members, func(m ownership.Member, _ int) string { return m.Key }),
+		ID: now.Live.Balancer.ID, Name: now.Live.Balancer.Name, Location: now.Writer().Where(),
+		Services: lo.Map(now.Members, func(m ownership.Member, _ int) string { return m.Key }),
 		Paused:   now.Spec.Paused, Retires: retires(now),
 		Changes: changesOf(now), Later: laterChanges(now, final), after: balancerAfter(final),
 	}
 	if before != nil {
-		b.live = new(previewBalancer(before, now.Group.Origin, known.Certificates.Items))
+		b.live = new(previewBalancer(before, now.Origin, known.Certificates.Items))
 	}
 	switch {
 	case b.Paused:
@@ -95,7 +95,7 @@ func changesOf(r *syncer.StageResult) []changePreview {
 
 // retires reports whether a balancer still serves only until those in the listed locations have replaced it.
 func retires(r *syncer.StageResult) bool {
-	m := r.Group.Writer()
+	m := r.Writer()
 	if !m.Retires() || r.Wanted.Action != desired.Ensure {
 		return false
 	}

@@ -50,7 +50,7 @@ func (f firewallPreview) explain(in *syncer.StageInput) { in.Explain, in.Firewal
 
 // note takes what a balancer needs. Services that share one have the same result.
 func (f *firewallPreview) note(r *syncer.StageResult) {
-	need, writer := r.Firewall.Need, r.Group.Writer()
+	need, writer := r.Firewall.Need, r.Writer()
 	if need.Source != "" {
 		f.needs[need.Balancer] = need
 		return

@@ -44,7 +44,7 @@ type nodeHealth struct {
 }
 
 func (p *planner) previewService(b *balancerPlan, r *syncer.StageResult, index int) servicePreview {
-	member, status := r.Group.Members[index], r.Statuses[index]
+	member, status := r.Members[index], r.Statuses[index]
 	s := servicePreview{
 		Service: member.Key, Location: member.Where(), Balancer: b.live, Changes: b.Changes, Paused: b.Paused,
 		OnDelete: describeDeletion(status.OnDelete, member, p.daemon),

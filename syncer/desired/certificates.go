@@ -164,7 +164,7 @@ func (u *certificateUse) checkLive(
 		} else if live.OwnerOf(c).InOtherCluster {
 			ours = map[string]string{ownership.LabelCluster: live.Config.ClusterID}
 		}
-		if !live.Group.FromOtherCluster && !maps.Equal(labels.Merge(c.Labels, ours), c.Labels) {
+		if !live.FromOtherCluster && !maps.Equal(labels.Merge(c.Labels, ours), c.Labels) {
 			u.changes = append(u.changes, hetzner.LabelCertificate{Certificate: c, Add: ours})
 		}
 		lifetime := c.NotValidAfter.Sub(c.NotValidBefore)

@@ -69,7 +69,7 @@ func chooseDeletion(s *settings.Spec, live *observe.State, owners targetOwners) 
 		return Deletion{keep, "it serves another Service"}
 	case protect.Value || live.Balancer.Protected && !protect.Stated():
 		return Deletion{keep, "it is protected"}
-	case !live.Group.Abandoned && !slices.ContainsFunc(s.Services, exists):
+	case !live.Abandoned && !slices.ContainsFunc(s.Services, exists):
 		return Deletion{keep, "its Service vanished"}
 	}
 	return Deletion{Outcome: Deleted}
@@ -78,7 +78,7 @@ func chooseDeletion(s *settings.Spec, live *observe.State, owners targetOwners) 
 // cleanUp decides for a group in which no Service is served any more.
 func cleanUp(s *settings.Spec, live *observe.State, owners targetOwners) *Wanted {
 	w := &Wanted{Action: CleanUp, Balancer: live.Balancer, OnDelete: chooseDeletion(s, live, owners)}
-	if ports := live.Group.OrphanedPorts; len(ports) > 0 {
+	if ports := live.OrphanedPorts; len(ports) > 0 {
 		// Kubernetes gives the node ports to other Services, which this address must not lead to.
 		w.Balancer.Listeners = lo.Reject(w.Balancer.Listeners, func(l hetzner.Listener, _ int) bool {
 			return slices.Contains(ports, l.Port)
@@ -159,7 +159,7 @@ func handBack(live *observe.State, owners targetOwners) options {
 		b.Public = was.Public.Undone(b.Public)
 	}
 	// Parts that were added since may no longer fit the earlier type.
-	earlier := hetzner.TypeNamed(was.Type.Undone(b.Type.Name))
+	earlier, _ := live.Catalog.KnownType(was.Type.Undone(b.Type.Name))
 	if earlier.Name != b.Type.Name && listeners <= earlier.MaxListeners && b.Reach() <= earlier.MaxTargets {
 		b.Type = earlier
 	}
@@ -186,7 +186,7 @@ func awaitAdopted(s *settings.Spec, live *observe.State) *Wanted {
 		w.Problems.Add(service.Key, problem.Problem{
 			Reason: problem.BalancerMissing,
 			Message: fmt.Sprintf("the adopted balancer %d no longer exists, and is not created again, because somebody else made it",
-				live.Group.Missing),
+				live.Missing),
 			Remedy: fmt.Sprintf("create a balancer named %s, which is then adopted; "+
 				"to have one created, change or remove load-balancer.hetzner.cloud/name, or delete and recreate the Service",
 				config.Quote(ownership.BalancerName(service.Service))),

@@ -149,7 +149,7 @@ func serve(s *settings.Spec, live *observe.State, nodes selection, owners target
 // unmanaged changes nothing. A Service that is leaving somebody else's balancer has nothing to wait for.
 func unmanaged(live *observe.State) *Wanted {
 	w := &Wanted{Balancer: live.Balancer}
-	if live.Phase == observe.Refused && live.Group.Members[0].IsLeaving() {
+	if live.Phase == observe.Refused && live.Members[0].IsLeaving() {
 		w.Action = CleanUp
 	}
 	return w

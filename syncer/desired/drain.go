@@ -126,7 +126,7 @@ func (sel *selection) drainForAll(services []*settings.Service, live *observe.St
 			use := useOf(d.node, other, live)
 			return use.policy == config.DrainOff || use.local && use.pods.Ready()
 		}
-		isGuest := live.Group.IsGuest(d.service.Member)
+		isGuest := live.IsGuest(d.service.Member)
 		if d.cause != problem.NodeDraining || isGuest || slices.ContainsFunc(services, needsNode) {
 			continue
 		}

@@ -40,7 +40,7 @@ func selectNodes(s *settings.Spec, live *observe.State, explain bool) selection 
 		if !service.ManagesTargets() {
 			continue
 		}
-		filter := nodeFilter{service: service, live: live, selection: &sel}
+		filter := nodeFilter{&sel, live, service}
 		nodes, skipped := filter.eligible()
 		asIntended := len(nodes) > 0
 		if asIntended {
@@ -64,17 +64,17 @@ func selectNodes(s *settings.Spec, live *observe.State, explain bool) selection 
 // nodeFilter applies one Service's settings to Nodes, and adds to the selection's reasons and waits.
 type nodeFilter struct {
 	*selection
+	*observe.State
 	service *settings.Service
-	live    *observe.State
 }
 
 func (f nodeFilter) waits(reason *wait.Reason, node *kube.Node, length time.Duration) bool {
-	return f.within(f.live.WaitFor(reason, wait.Subject{Service: f.service.Key, Node: node.UID}).About(node.Name), length, f.live)
+	return f.within(f.WaitFor(reason, wait.Subject{Service: f.service.Key, Node: node.UID}).About(node.Name), length, f.State)
 }
 
 // eligible looks at as few Nodes as it can.
 func (f nodeFilter) eligible() ([]*kube.Node, *skippedNodes) {
-	s, all := &f.service.Settings, f.live.Nodes
+	s, all := &f.service.Settings, f.Nodes
 	switch {
 	case s.NodeSelector.Invalid:
 		return nil, &skippedNodes{service: f.service, explain: f.explain}
@@ -100,12 +100,12 @@ func (f nodeFilter) eligible() ([]*kube.Node, *skippedNodes) {
 func (f nodeFilter) lastTargets(skipped *skippedNodes, alone bool) (kept []*kube.Node) {
 	hasNoPods := skipped.has(problem.NodeWithoutPods)
 	takenOut := map[*kube.Node]bool{}
-	for machine := range f.live.Memory.TakenOut {
-		takenOut[f.live.NodeOf(machine)] = true
+	for machine := range f.Memory.TakenOut {
+		takenOut[f.NodeOf(machine)] = true
 	}
-	for _, node := range f.live.Nodes.All {
+	for _, node := range f.Nodes.All {
 		stays := !hasNoPods && !node.Excluded && !node.Leaving
-		if f.live.IsTarget(node) && (alone || stays) || takenOut[node] && stays {
+		if f.IsTarget(node) && (alone || stays) || takenOut[node] && stays {
 			kept = append(kept, node)
 		} else if f.service.Settings.NodeSelector.Invalid {
 			skipped.add(cause{reason: problem.InvalidAnnotation}, node)
@@ -133,7 +133,7 @@ func (f nodeFilter) filterNodes(nodes []*kube.Node) ([]*kube.Node, *skippedNodes
 
 // reasonToSkip returns "" for a Node that the Service wants.
 func (f nodeFilter) reasonToSkip(node *kube.Node) problem.Reason {
-	s, live := &f.service.Settings, f.live
+	s, live := &f.service.Settings, f.State
 	if selector := s.NodeSelector.Value; selector != nil && !selector.Matches(node.Labels) {
 		return problem.NodeNotSelected
 	}
@@ -169,7 +169,7 @@ func (f nodeFilter) waitsForKubeProxy(node *kube.Node) bool {
 		return false
 	}
 	for name, pods := range f.service.Pods {
-		if pods.Serving && f.live.IsNamedTarget(name) {
+		if pods.Serving && f.IsNamedTarget(name) {
 			return f.waits(wait.KubeProxy, node, wait.KubeProxySync)
 		}
 	}

@@ -123,7 +123,7 @@ func dedicatedTarget(node *kube.Node, via route, live *observe.State) (hetzner.T
 	if via.public {
 		public = cmp.Or(node.PublicIP, node.PublicIPv6)
 	}
-	if via.public && !slices.ContainsFunc(live.Group.Members, ownership.Member.ServesIPv4) {
+	if via.public && !slices.ContainsFunc(live.Members, ownership.Member.ServesIPv4) {
 		public = cmp.Or(node.PublicIPv6, node.PublicIP)
 	}
 	if via.networkID != 0 {

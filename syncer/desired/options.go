@@ -47,10 +47,10 @@ func chooseOptions(s *settings.Spec, live *observe.State) options {
 	o.setReverseDNS(settings.ReverseIPv4, settings.ReverseIPv6, live)
 	o.setLabels(settings.Labels, live)
 	setOwnerLabels(b.Labels, s, live)
-	if live.Group.Missing != 0 {
+	if live.Missing != 0 {
 		o.Problems.AddForAll(problem.Problem{
 			Reason:  problem.BalancerMissing,
-			Message: fmt.Sprintf("balancer %d no longer exists and is created again", live.Group.Missing),
+			Message: fmt.Sprintf("balancer %d no longer exists and is created again", live.Missing),
 			Remedy:  "update DNS records that point to the old address; hcloud-lb-sync/protect prevents a deletion",
 		})
 	}
@@ -159,7 +159,7 @@ func setOwnerLabels(labels map[string]string, s *settings.Spec, live *observe.St
 	// HCCM treats a balancer with its label as one Service's, and would delete the other Services' ports.
 	// It also fails if several balancers have the label of one Service.
 	isOnlyOne := len(staying) == 1 && (staying[0].Location == "" || !staying[0].HasSeveral())
-	if !isOnlyOne || live.Group.FromOtherCluster {
+	if !isOnlyOne || live.FromOtherCluster {
 		delete(labels, ownership.LabelHCCM)
 	}
 	if isOnlyOne && !live.Adopted() {
@@ -170,13 +170,13 @@ func setOwnerLabels(labels map[string]string, s *settings.Spec, live *observe.St
 // labelForOldest names the owner's oldest Service. If there are only guests, it names the oldest of those, and the owner's namespace.
 func labelForOldest(labels map[string]string, services []*settings.Service, live *observe.State) {
 	oldest := slices.IndexFunc(services,
-		func(service *settings.Service) bool { return !live.Group.IsGuest(service.Member) })
+		func(service *settings.Service) bool { return !live.IsGuest(service.Member) })
 	delete(labels, ownership.LabelOwner)
 	if oldest < 0 {
-		oldest, labels[ownership.LabelOwner] = 0, live.Group.Owner()
+		oldest, labels[ownership.LabelOwner] = 0, live.Owner()
 	}
 	maps.Copy(labels, ownership.Labels(live.Config.ClusterID, services[oldest].Key))
-	labels[ownership.LabelOrigin] = string(live.Group.Origin)
+	labels[ownership.LabelOrigin] = string(live.Origin)
 	delete(labels, ownership.LabelLocation)
 	if services[oldest].Location != "" {
 		labels[ownership.LabelLocation] = services[oldest].Location

@@ -37,8 +37,8 @@ const (
 
 // ranking sorts the Nodes of all Services on a balancer into ranks.
 type ranking struct {
+	*observe.State
 	active []*settings.Service
-	live   *observe.State
 	via    route
 
 	// covered holds the machines that need no further target.
@@ -54,9 +54,9 @@ type ranking struct {
 // addNodes ranks one Service's Nodes. Once there are more candidates than any
 // type has room for, it only looks at the Nodes that could rank higher. It returns the others.
 func (r *ranking) addNodes(nodes []*kube.Node, skipped *skippedNodes) (notConsidered [][]*kube.Node) {
-	types := r.live.Catalog.KnownTypes()
-	enough := max(types[len(types)-1].MaxTargets, r.live.Balancer.Type.MaxTargets)
-	for ; len(nodes) > 0 && (len(r.candidates[newWithoutPods]) <= enough || r.live.HasIPTargets); nodes = nodes[1:] {
+	types := r.Catalog.KnownTypes()
+	enough := max(types[len(types)-1].MaxTargets, r.Balancer.Type.MaxTargets)
+	for ; len(nodes) > 0 && (len(r.candidates[newWithoutPods]) <= enough || r.HasIPTargets); nodes = nodes[1:] {
 		r.addNode(nodes[0], cause{}, skipped)
 	}
 	if len(nodes) == 0 {
@@ -74,16 +74,16 @@ func (r *ranking) addNodes(nodes []*kube.Node, skipped *skippedNodes) (notConsid
 // addDrained comes after addNodes. A Node that another Service on the balancer wants is not drained.
 func (r *ranking) addDrained(drained []drainedNode, skipped map[*settings.Service]*skippedNodes) {
 	unwanted := lo.Reject(drained, func(d drainedNode, _ int) bool { return r.added.Has(d.node) })
-	kept := limitDrains(unwanted, len(r.added)-len(r.candidates[refusedBefore]), r.live)
+	kept := limitDrains(unwanted, len(r.added)-len(r.candidates[refusedBefore]), r.State)
 	needed := sets.New[*kube.Node]()
 	for _, d := range drained {
-		if r.live.IsNeeded(d.node, d.service.Member) {
+		if r.IsNeeded(d.node, d.service.Member) {
 			needed.Insert(d.node)
 		}
 	}
 	for _, d := range drained {
-		wanted, _ := targetFor(d.node, r.via, r.live)
-		current, isTarget := r.live.TargetOf(d.node)
+		wanted, _ := targetFor(d.node, r.via, r.State)
+		current, isTarget := r.TargetOf(d.node)
 		stays := func(because string) {
 			r.addNode(d.node, cause{reason: d.cause, what: "it stays, because " + because}, skipped[d.service])
 		}
@@ -99,8 +99,8 @@ func (r *ranking) addDrained(drained []drainedNode, skipped map[*settings.Servic
 		default:
 			skipped[d.service].add(cause{reason: d.cause}, d.node)
 			r.drained[d.node] = d
-			b, forPods := &r.live.Balancer, d.cause == problem.NodeDraining
-			if isTarget || r.live.Memory.TakenOut.Has(wanted.Machine()) || forPods && b.Reach() < b.Type.MaxTargets {
+			b, forPods := &r.Balancer, d.cause == problem.NodeDraining
+			if isTarget || r.Memory.TakenOut.Has(wanted.Machine()) || forPods && b.Reach() < b.Type.MaxTargets {
 				r.out[wanted.Machine()] = forPods
 			}
 		}
@@ -111,9 +111,9 @@ func (r *ranking) addDrained(drained []drainedNode, skipped map[*settings.Servic
 // does not take both, the plan puts the earlier one back in place of the new one.
 func (r *ranking) addOldAddresses(n network) {
 	wanted := hetzner.Balancer{Attachment: n.attachment, Public: n.public}
-	for _, s := range r.live.Record.Switches {
-		node := r.live.NodeOf(s.To)
-		needsNode := func(service *settings.Service) bool { return r.live.IsNeeded(node, service.Member) }
+	for _, s := range r.Record.Switches {
+		node := r.NodeOf(s.To)
+		needsNode := func(service *settings.Service) bool { return r.IsNeeded(node, service.Member) }
 		isReversed := s.From.NeedsNetwork() == n.privateTargets
 		isNeeded := r.added.Has(node) && slices.ContainsFunc(r.active, needsNode)
 		if isNeeded && wanted.HasRouteTo(s.From) && !isReversed && !s.IsInPlace() {
@@ -124,7 +124,7 @@ func (r *ranking) addOldAddresses(n network) {
 
 // addNode ranks one Node. despite is a reason to leave it out that does not count this time, or zero.
 func (r *ranking) addNode(node *kube.Node, despite cause, skipped *skippedNodes) {
-	target, why := targetFor(node, r.via, r.live)
+	target, why := targetFor(node, r.via, r.State)
 	if why.reason != "" {
 		skipped.add(why, node)
 	}
@@ -146,9 +146,9 @@ func (r *ranking) addNode(node *kube.Node, despite cause, skipped *skippedNodes)
 // mayRankHigher returns the Nodes that have pods, are targets, or could be
 // targets because their providerID names no server. They are sorted by name.
 func (r *ranking) mayRankHigher() []*kube.Node {
-	all := r.live.Nodes
+	all := r.Nodes
 	nodes := slices.Clone(all.OnServer(0))
-	for _, target := range r.live.Balancer.Targets {
+	for _, target := range r.Balancer.Targets {
 		if target.Server != 0 {
 			nodes = append(nodes, all.OnServer(target.Server)...)
 		}
@@ -165,9 +165,9 @@ func (r *ranking) mayRankHigher() []*kube.Node {
 }
 
 func (r *ranking) rankOf(node *kube.Node, target hetzner.Target) rank {
-	_, isLive := r.live.TargetOfMachine(target)
+	_, isLive := r.TargetOfMachine(target)
 	hasPods := slices.ContainsFunc(r.active, func(service *settings.Service) bool { return service.Pods[node.Name].Present })
-	givesWay := node.NotReady && len(r.live.Down) > 0
+	givesWay := node.NotReady && len(r.Down) > 0
 	switch {
 	case isLive && givesWay:
 		return liveNotReady
@@ -175,7 +175,7 @@ func (r *ranking) rankOf(node *kube.Node, target hetzner.Target) rank {
 		return liveWithPods
 	case isLive:
 		return liveWithoutPods
-	case r.live.Refused.Has(target.Machine()):
+	case r.Refused.Has(target.Machine()):
 		return refusedBefore
 	case givesWay:
 		return newNotReady

@@ -25,7 +25,7 @@ type Records struct {
 func BuildRecords(s *settings.Spec, live *observe.State, w *Wanted) []Records {
 	all := make([]Records, len(s.Services))
 	for i, service := range s.Services {
-		if !live.Phase.Managed() || len(live.Group.OrphanedPorts) > 0 {
+		if !live.Phase.Managed() || len(live.OrphanedPorts) > 0 {
 			all[i].Next = service.Record
 			all[i].Next.Balancer.Copy = live.IsCopy
 			continue
@@ -73,7 +73,7 @@ func nextRecord(service *settings.Service, position int, s *settings.Spec, live 
 	}
 	next.Certificates = w.HasCertificates.Has(service.Key) || next.Certificates && !active
 	// In these cases the old record must stay. It shows that there was a balancer, or that no Service ever got it.
-	if !live.Exists() && (len(s.Active) == 0 || live.Adopted()) || live.Group.Abandoned {
+	if !live.Exists() && (len(s.Active) == 0 || live.Adopted()) || live.Abandoned {
 		return next
 	}
 	switch {
@@ -85,7 +85,7 @@ func nextRecord(service *settings.Service, position int, s *settings.Spec, live 
 		next.Named = w.Balancer.Name // once our labels are gone, only the name confirms the record
 	}
 	b := w.Owned
-	b.ID, b.Origin, b.Token, b.Undo = live.Balancer.ID, live.Group.Origin, live.Resolver.Project.Token, live.Record.Undo
+	b.ID, b.Origin, b.Token, b.Undo = live.Balancer.ID, live.Origin, live.Resolver.Project.Token, live.Record.Undo
 	b.Labels, b.ReverseDNS, b.FormerLabels = sortedSet(b.Labels), sortedSet(b.ReverseDNS), sortedSet(b.FormerLabels)
 	next.Balancer = b
 	return next

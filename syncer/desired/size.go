@@ -41,7 +41,7 @@ func chooseSize(s *settings.Spec, live *observe.State, listeners listeners, targ
 		}
 	}
 	if want.Name == "" { // none is created; this only avoids reports about its limits
-		want = hetzner.TypeNamed(stated.Value)
+		want = lo.LastOrEmpty(live.Catalog.KnownTypes())
 	}
 	if (maxType.Stated() || maxType.Invalid) && want.SmallerThan(current) {
 		want = current // it may have grown, and never shrinks by itself

@@ -133,7 +133,7 @@ func unrecordedTargets(s *settings.Spec, live *observe.State, nodes selection) h
 		return liveMachines(nodes.all(s), live)
 	case ownership.ClusterOf(&live.Balancer) != "" || !s.HasTakenOver():
 		return hetzner.TargetSet{}
-	case live.Group.FromOtherCluster:
+	case live.FromOtherCluster:
 		return sets.New(machinesOf(live.Balancer.Targets)...)
 	}
 	return liveMachines(live.Nodes.All, live)

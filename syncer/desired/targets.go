@@ -55,7 +55,7 @@ func chooseTargets(s *settings.Spec, live *observe.State, nodes selection, owner
 	}
 	t.label = chooseServerLabel(s, live, network.privateTargets)
 	r := &ranking{
-		active: s.Active, live: live, out: map[hetzner.Target]bool{}, drained: map[*kube.Node]drainedNode{}, added: sets.New[*kube.Node](), covered: coveredByForeignTargets(owners.foreign, live),
+		State: live, active: s.Active, out: map[hetzner.Target]bool{}, drained: map[*kube.Node]drainedNode{}, added: sets.New[*kube.Node](), covered: coveredByForeignTargets(owners.foreign, live),
 		via: route{zone: place.networkZone(live), networkID: network.attachment.Network, public: network.public, private: network.privateTargets, label: t.label.selector.Selector},
 	}
 	skipped := map[*settings.Service]*skippedNodes{}

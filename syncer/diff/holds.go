@@ -14,8 +14,6 @@ import (
 type Holds struct {
 	// QuotaLow leaves out the cosmetic steps.
 	QuotaLow bool
-	// NoSpareRequests means that the quota is too low to take a Node out and put it back.
-	NoSpareRequests bool
 	// Unrecorded means that the records or a finalizer cannot be written.
 	Unrecorded bool
 }
@@ -28,8 +26,6 @@ func (h Holds) WaitOf(step Step, live *observe.State) wait.Wait {
 		return live.WaitFor(wait.Backoff, wait.Subject{Step: step.Key}).About(step.Description.String()).At(attempt.RetryAt)
 	case h.QuotaLow && step.Cosmetic && !live.HasLeavingMember():
 		return live.Wait(wait.Reserve)
-	case h.NoSpareRequests && step.NeedsPutBack:
-		return live.Wait(wait.SpareRequests).At(live.Now.Add(wait.RetryDeadline))
 	case h.Unrecorded && needsRecord(step, live):
 		return live.Wait(wait.Records)
 	}
@@ -53,14 +49,14 @@ func needsRecord(step Step, live *observe.State) bool {
 	if !live.Exists() || step.Undo.IsSet() {
 		return true
 	}
-	unrecorded := slices.ContainsFunc(live.Group.Members, func(m ownership.Member) bool { return m.Record.Balancer.ID != live.Balancer.ID })
+	unrecorded := slices.ContainsFunc(live.Members, func(m ownership.Member) bool { return m.Record.Balancer.ID != live.Balancer.ID })
 	switch {
 	case step.Part == hetzner.TargetPart:
 		// Only the record leads to the labels on servers. Other targets are kept in Memory.Unrecorded.
 		key := observe.LabelKeyOf(step.Target) + observe.LabelKeyOf(step.Target.ViaSelector())
 		return step.Adds && key != "" && !slices.Contains(live.Record.LabelKeys(), key)
 	case step.Part == hetzner.ListenerPart && step.Adds:
-		return unrecorded || live.Adopted() || len(live.Group.Members) > 1 // there the record says whose port it is
+		return unrecorded || live.Adopted() || len(live.Members) > 1 // there the record says whose port it is
 	case step.Part == hetzner.ListenerPart, step.Part == hetzner.SettingPart, step.Deletes():
 		return unrecorded
 	}

@@ -21,7 +21,7 @@ import (
 // Secret has to be for the answers to hold. The reconcile then reads what is missing and
 // runs the stages again. So a listing that no stage uses costs no request.
 type Catalog struct {
-	in      *Input
+	*Input
 	project *hetzner.Snapshot
 	timings wait.Timings
 
@@ -57,7 +57,7 @@ func (c *Catalog) serversSince(notBefore time.Time) hetzner.Servers {
 
 // Network finds a network by its name or ID.
 func (c *Catalog) Network(reference string) (hetzner.Network, bool) {
-	require(&c.Needs.Networks, c.in.Now.Add(-c.timings.ListingMaxAge))
+	require(&c.Needs.Networks, c.Now.Add(-c.timings.ListingMaxAge))
 	return findByNameOrID(c.project.Networks.Items, reference, c.RecheckNetworks,
 		func(n hetzner.Network) (int64, string) { return n.ID, n.Name })
 }
@@ -67,7 +67,7 @@ func (c *Catalog) Certificates() []hetzner.Certificate { return c.CertificatesSi
 
 // CertificatesSince returns a listing that is newer than an event.
 func (c *Catalog) CertificatesSince(event time.Time) []hetzner.Certificate {
-	require(&c.Needs.Certificates, wait.Latest(event, c.in.Now.Add(-c.timings.ListingMaxAge)))
+	require(&c.Needs.Certificates, wait.Latest(event, c.Now.Add(-c.timings.ListingMaxAge)))
 	return c.project.Certificates.Items
 }
 
@@ -91,11 +91,11 @@ func (c *Catalog) AwaitCertificate(pending hetzner.Certificate) {
 // With polls, it has the balancer read three times in each interval of the check. Once the check has had its
 // time, the pauses grow until the audits are enough.
 func (c *Catalog) AwaitHealth(w wait.Wait, check hetzner.Check, polls bool) (pending bool) {
-	interval, readAt := time.Duration(check.Interval)*time.Second, c.in.Group.Balancer.ReadAt
+	interval, readAt := time.Duration(check.Interval)*time.Second, c.Group.Balancer.ReadAt
 	due := w.Since.Add(wait.KubeProxySync + check.Delay() + hetzner.ReadLag)
-	pause := max(wait.MinPoll, interval/3, c.in.Now.Sub(due)/2)
-	if polls && pause < c.in.Resolver.Config.ResyncInterval {
-		require(&c.Needs.Balancer, c.in.Now.Add(-pause*3/4))
+	pause := max(wait.MinPoll, interval/3, c.Now.Sub(due)/2)
+	if polls && pause < c.Resolver.Config.ResyncInterval {
+		require(&c.Needs.Balancer, c.Now.Add(-pause*3/4))
 		w.Until = readAt.Add(pause)
 	}
 	c.Waits = append(c.Waits, w)
@@ -123,22 +123,22 @@ func (c *Catalog) RecheckCertificates() { require(&c.Needs.Certificates, c.recen
 
 // recent is never before the last edit. The longer ago that was, the older a listing may be.
 func (c *Catalog) recent() time.Time {
-	maxAge := min(max(c.in.Now.Sub(c.in.EditedAt)/4, c.timings.MinRecheck), c.timings.MaxRecheck)
-	return wait.Latest(c.in.Now.Add(-maxAge), c.in.EditedAt)
+	maxAge := min(max(c.Now.Sub(c.EditedAt)/4, c.timings.MinRecheck), c.timings.MaxRecheck)
+	return wait.Latest(c.Now.Add(-maxAge), c.EditedAt)
 }
 
 // poll has a listing read again and again, with pauses that grow with the time since began. It returns when to read next.
 func (c *Catalog) poll(listing *time.Time, began time.Time) (next time.Time) {
-	pause := max(min(c.in.Now.Sub(began)/4, c.timings.MinRecheck), wait.MinPoll)
-	require(listing, c.in.Now.Add(-pause*3/4))
-	return c.in.Now.Add(pause)
+	pause := max(min(c.Now.Sub(began)/4, c.timings.MinRecheck), wait.MinPoll)
+	require(listing, c.Now.Add(-pause*3/4))
+	return c.Now.Add(pause)
 }
 
 // confirmAbsence reports whether a group certainly has no balancer. recordedID
 // is 0 if its records name none.
 func (c *Catalog) confirmAbsence(recordedID int64) bool {
-	createVisibleAt := c.in.Memory.CreateVisibleAt
-	if c.in.Now.Before(createVisibleAt) {
+	createVisibleAt := c.Memory.CreateVisibleAt
+	if c.Now.Before(createVisibleAt) {
 		c.wait(wait.Listing, "", createVisibleAt)
 		return false
 	}
@@ -150,13 +150,13 @@ func (c *Catalog) confirmAbsence(recordedID int64) bool {
 	c.Needs.BalancerID, c.Needs.Balancer = recordedID, hetzner.AnyTime
 	deleted := slices.Contains(c.project.Gone, recordedID)
 	if !deleted {
-		c.wait(wait.Listing, "", c.in.Now.Add(wait.Tick))
+		c.wait(wait.Listing, "", c.Now.Add(wait.Tick))
 	}
 	return deleted
 }
 
 func (c *Catalog) wait(reason *wait.Reason, detail string, until time.Time) {
-	c.Waits = append(c.Waits, c.in.Wait(reason).About(detail).At(until))
+	c.Waits = append(c.Waits, c.Wait(reason).About(detail).At(until))
 }
 
 func require(listing *time.Time, notBefore time.Time) { *listing = wait.Latest(*listing, notBefore) }
@@ -204,7 +204,7 @@ func (c *Catalog) OfferedType(name string) (hetzner.Type, bool) {
 	if !found {
 		require(&c.Needs.Types, c.recent())
 	}
-	return t, found && !t.IsWithdrawn(c.in.Now)
+	return t, found && !t.IsWithdrawn(c.Now)
 }
 
 // Locations costs no request. Until they have been listed it returns those that this release knows.
@@ -227,12 +227,12 @@ func (c *Catalog) RecheckLocations() { require(&c.Needs.Locations, c.recent()) }
 // Secret returns a TLS Secret. There is no watch, so it also waits for the next read.
 func (c *Catalog) Secret(namespace, name string) kube.Secret {
 	key := types.NamespacedName{Namespace: namespace, Name: name}
-	secret, maxAge := c.in.Secrets[key], c.timings.SecretMaxAge
+	secret, maxAge := c.Secrets[key], c.timings.SecretMaxAge
 	if secret.State != kube.Valid {
 		// Soon after an edit, somebody is probably about to create or correct the Secret.
-		maxAge = min(max(c.in.Now.Sub(c.in.EditedAt)/4, wait.MinPoll), maxAge)
+		maxAge = min(max(c.Now.Sub(c.EditedAt)/4, wait.MinPoll), maxAge)
 	}
-	if expiry := secret.ReadAt.Add(maxAge); expiry.After(c.in.Now) && !secret.ReadAt.Before(c.in.EditedAt) {
+	if expiry := secret.ReadAt.Add(maxAge); expiry.After(c.Now) && !secret.ReadAt.Before(c.EditedAt) {
 		c.wait(wait.Secret, key.String(), expiry)
 	} else {
 		c.Needs.Secrets = append(c.Needs.Secrets, key)
@@ -242,9 +242,9 @@ func (c *Catalog) Secret(namespace, name string) kube.Secret {
 
 // Served returns all Services of a namespace that we serve. They share what is uploaded from its Secrets.
 func (c *Catalog) Served(namespace string) (served []ownership.Member) {
-	for key, service := range c.in.Resolver.Services {
-		if service.Namespace == namespace && ownership.Serves(c.in.Resolver.Config, service) {
-			known := c.in.Resolver.Records[key]
+	for key, service := range c.Resolver.Services {
+		if service.Namespace == namespace && ownership.Serves(c.Resolver.Config, service) {
+			known := c.Resolver.Records[key]
 			served = append(served, ownership.Member{Key: key, Role: ownership.Active, Service: service, Record: known})
 		}
 	}
@@ -253,7 +253,7 @@ func (c *Catalog) Served(namespace string) (served []ownership.Member) {
 
 // HasCertificateRecord reports whether any Service of a namespace is recorded as having certificates.
 func (c *Catalog) HasCertificateRecord(namespace string) bool {
-	for key, known := range c.in.Resolver.Records {
+	for key, known := range c.Resolver.Records {
 		if known.Certificates && strings.HasPrefix(key, namespace+"/") {
 			return true
 		}

@@ -15,7 +15,7 @@ import (
 // findDown returns the keys of the Services that have a port which no target serves.
 func findDown(s *State) sets.Set[string] {
 	down := sets.New[string]()
-	for _, m := range s.Group.Members {
+	for _, m := range s.Members {
 		isDown := func(l hetzner.Listener) bool { return !s.hasWorkingTarget(m, l.Port) }
 		if m.IsActive() && s.Phase.Managed() && slices.ContainsFunc(s.ListenersFor(m), isDown) {
 			down.Insert(m.Key)
@@ -51,7 +51,7 @@ func (s *State) leadsToPod(m ownership.Member, node *kube.Node) bool {
 		return true
 	case len(pods) == 0:
 		// Something else on the Node may serve it. But that guess must not disturb the rollouts of other Services.
-		return !slices.ContainsFunc(s.Group.Members, hasPods)
+		return !slices.ContainsFunc(s.Members, hasPods)
 	case m.IsLocal():
 		return pods[node.Name].Serving
 	}

@@ -24,9 +24,9 @@ import (
 
 // Input is what Build reads.
 type Input struct {
+	ownership.Group
 	// Resolver may be used only while the stages run.
 	Resolver ownership.Resolver
-	Group    ownership.Group
 	Nodes    *kube.Nodes
 	// Pods holds each Service's pods by its key.
 	Pods map[string]kube.Pods
@@ -86,11 +86,11 @@ func Build(in Input) *State {
 		s.Record.Targets, s.Record.Labels, s.Record.ReverseDNS = nil, nil, nil
 	}
 	s.Record.Targets = slices.Concat(s.Record.Targets, in.Memory.Unrecorded)
-	s.Catalog = &Catalog{in: &s.Input, project: in.Resolver.Project, timings: s.Timings}
+	s.Catalog = &Catalog{Input: &s.Input, project: in.Resolver.Project, timings: s.Timings}
 	if in.Group.Balancer != nil {
 		s.Balancer = *in.Group.Balancer
 	}
-	if in.Group.Refusal == nil {
+	if in.Refusal == nil {
 		s.ServerLabels, s.Balancer.Targets = findServerLabels(s)
 	}
 	s.byMachine = make(map[hetzner.Target]hetzner.Target, len(s.Balancer.Targets))
@@ -100,7 +100,7 @@ func Build(in Input) *State {
 	}
 	s.OtherServices, s.PodStops = findOtherServices(s), findPodStops(s)
 	if refusal := copyRefusal(s); refusal != nil {
-		s.Group.Refusal, s.IsCopy = refusal, true
+		s.Refusal, s.IsCopy = refusal, true
 	}
 	s.Phase = findPhase(s)
 	if s.Phase.Managed() && !isClusterProject(s) {
@@ -135,11 +135,11 @@ func (s *State) Exists() bool { return s.Group.Balancer != nil }
 
 // HasLeavingMember reports whether a Service of the group is being deleted, or is no longer ours.
 func (s *State) HasLeavingMember() bool {
-	return slices.ContainsFunc(s.Group.Members, ownership.Member.IsLeaving)
+	return slices.ContainsFunc(s.Members, ownership.Member.IsLeaving)
 }
 
 // Adopted reports whether somebody else created the balancer.
-func (s *State) Adopted() bool { return s.Group.Origin == record.Adopted }
+func (s *State) Adopted() bool { return s.Origin == record.Adopted }
 
 // TargetOfMachine returns the live target for the same server or address as target, however it is reached.
 func (s *State) TargetOfMachine(target hetzner.Target) (hetzner.Target, bool) {

@@ -25,19 +25,19 @@ func copyRefusal(s *State) *problem.Problem {
 		return uid != "" && (m.Record.UID == uid && m.Record.Balancer.ID == b.ID || b.Labels[ownership.LabelHCCM] == string(uid))
 	}
 	isClaimed := ownership.ClusterOf(b) == cluster ||
-		slices.ContainsFunc(s.Group.Members, func(m ownership.Member) bool { return m.TakenOver || m.Record.Balancer.ID != 0 })
+		slices.ContainsFunc(s.Members, func(m ownership.Member) bool { return m.TakenOver || m.Record.Balancer.ID != 0 })
 	// A Service that has its UID still has its balancer when its Nodes are replaced. But a snapshot of etcd has the UIDs
 	// too. It shows when the daemon starts, by targets whose Nodes are there and do not report.
 	startsWithSilentNodes := s.Memory.Generation == 0 && slices.ContainsFunc(b.Targets, s.isSilentNode)
 	mayBeSnapshot := s.Memory.Waits.Has(wait.Original) || s.Record.Copy || startsWithSilentNodes
-	if !s.Exists() || !isClaimed || slices.ContainsFunc(s.Group.Members, knowsUID) && !mayBeSnapshot {
+	if !s.Exists() || !isClaimed || slices.ContainsFunc(s.Members, knowsUID) && !mayBeSnapshot {
 		return nil
 	}
 	source := cluster
 	if ownership.ClusterOf(b) == "" {
 		source = "unlabelled"
 	}
-	if s.Group.FromOtherCluster || slices.Contains(s.Config.TakeOverFrom, source) || !waitsForOriginal(s) {
+	if s.FromOtherCluster || slices.Contains(s.Config.TakeOverFrom, source) || !waitsForOriginal(s) {
 		return nil
 	}
 	return &problem.Problem{

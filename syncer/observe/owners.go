@@ -26,7 +26,7 @@ func (s *State) OwnsListener(m ownership.Member, listener hetzner.Listener) bool
 		return true
 	}
 	// The node port can differ, in another cluster or after an edit. Then the listen port decides.
-	return (s.Group.FromOtherCluster || !s.Adopted() && len(s.Group.Members) == 1) && hasPort(m.Service, listener.Port)
+	return (s.FromOtherCluster || !s.Adopted() && len(s.Members) == 1) && hasPort(m.Service, listener.Port)
 }
 
 // ListenersFor returns the live listeners that serve a Service: its own, and those that another tool made for it.
@@ -60,7 +60,7 @@ func findOtherServices(s *State) map[int]string {
 			return slices.Contains(m.Record.Ports, listener.Port) ||
 				m.Service != nil && ownership.LeadsTo(listener, m.Service)
 		}
-		if slices.ContainsFunc(s.Group.Members, isOurs) {
+		if slices.ContainsFunc(s.Members, isOurs) {
 			continue
 		}
 		for key, service := range s.Resolver.Services {
@@ -75,7 +75,7 @@ func findOtherServices(s *State) map[int]string {
 
 // isForGroup reports whether a listener was made for one of the Services, here or in the cluster that they come from.
 func (s *State) isForGroup(listener hetzner.Listener) bool {
-	return !s.Adopted() || slices.ContainsFunc(s.Group.Members, func(m ownership.Member) bool {
+	return !s.Adopted() || slices.ContainsFunc(s.Members, func(m ownership.Member) bool {
 		leadsToNodePort := listener.Destination != listener.Port
 		isRestored := !m.Recorded() && m.Service != nil && leadsToNodePort && hasPort(m.Service, listener.Port)
 		return isRestored || s.OwnsListener(m, listener)
@@ -97,13 +97,13 @@ func (s *State) IsOpen(m ownership.Member, port int) bool {
 
 // ServesOthers reports whether a live listener serves none of the group's Services.
 func (s *State) ServesOthers(l hetzner.Listener) bool {
-	return !slices.ContainsFunc(s.Group.Members, func(m ownership.Member) bool { return s.Serves(m, l) })
+	return !slices.ContainsFunc(s.Members, func(m ownership.Member) bool { return s.Serves(m, l) })
 }
 
 // ForeignListeners returns the live listeners that are not ours to change.
 func (s *State) ForeignListeners() []hetzner.Listener {
 	return lo.Filter(s.Balancer.Listeners, func(l hetzner.Listener, _ int) bool {
-		owner, isOwned := lo.Find(s.Group.Members, func(m ownership.Member) bool { return s.OwnsListener(m, l) })
+		owner, isOwned := lo.Find(s.Members, func(m ownership.Member) bool { return s.OwnsListener(m, l) })
 		if isOwned {
 			return owner.IsDormant()
 		}
@@ -130,7 +130,7 @@ func (s *State) OwnerOf(c hetzner.Certificate) CertificateOwner {
 			cluster != s.Config.ClusterID,
 		}
 	}
-	for _, m := range s.Group.Members {
+	for _, m := range s.Members {
 		if cluster == "" && uid != "" && (uid == m.Record.UID || m.Service != nil && uid == m.Service.UID) {
 			return CertificateOwner{Namespace: m.Namespace(), Service: m.Key}
 		}

@@ -41,9 +41,9 @@ func (p Phase) AcceptsChanges() bool { return p == Absent || p == CreateFailed |
 func findPhase(s *State) Phase {
 	b, catalog := s.Group.Balancer, s.Catalog
 	switch {
-	case s.Group.Refusal != nil:
+	case s.Refusal != nil:
 		return Refused
-	case b == nil && catalog.confirmAbsence(s.Group.Missing):
+	case b == nil && catalog.confirmAbsence(s.Missing):
 		return Absent
 	case b == nil:
 		return Unknown
@@ -83,7 +83,7 @@ var projectUnconfirmed = problem.Problem{
 // It need not look if the records name the balancer, or if there is none and none was ever made or is wanted.
 func isClusterProject(s *State) bool {
 	project, expectsBalancers := s.Resolver.Project, !s.Exists() && hadAddress(s.Group)
-	isWanted := slices.ContainsFunc(s.Group.Members, ownership.Member.IsActive)
+	isWanted := slices.ContainsFunc(s.Members, ownership.Member.IsActive)
 	isSettled := s.Record.ID == s.Balancer.ID && (s.Exists() || !isWanted && !expectsBalancers)
 	if isSettled || slices.ContainsFunc(project.Balancers.Items, s.Resolver.HasClusterLabel) {
 		return true

@@ -79,7 +79,7 @@ func nextReplacement(before PodStops, pods kube.Pods, now time.Time) Replacement
 
 func findPodStops(s *State) map[string]PodStops {
 	all := map[string]PodStops{}
-	for _, m := range s.Group.Members {
+	for _, m := range s.Members {
 		if !m.IsActive() {
 			continue
 		}

@@ -95,7 +95,7 @@ func findServerLabels(s *State) (found ServerLabels, targets []hetzner.Target) {
 // knownSelectors returns our live selectors, and those of every key in a record.
 func knownSelectors(s *State) []hetzner.Target {
 	selectors := lo.Filter(s.Balancer.Targets, func(t hetzner.Target, _ int) bool { return IsOurSelector(t) })
-	for _, m := range s.Group.Members {
+	for _, m := range s.Members {
 		for _, key := range m.Record.Balancer.LabelKeys() {
 			if s.MayUseLabelKey(key) {
 				selectors = append(selectors, s.Selector(key, false), s.Selector(key, true))

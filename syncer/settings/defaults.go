@@ -82,7 +82,7 @@ func liveDefaults(m ownership.Member, live *observe.State) record.Values {
 		return found
 	}
 	explain := func(key config.Key, text string, differsFromDefault bool) {
-		isExplained := slices.ContainsFunc(live.Group.Members, func(other ownership.Member) bool {
+		isExplained := slices.ContainsFunc(live.Members, func(other ownership.Member) bool {
 			return lo.HasKey(other.Record.Inherited, key) || key.In(lo.FromPtr(other.Service).Annotations) != ""
 		})
 		if differsFromDefault && !isExplained {

@@ -129,7 +129,7 @@ func isDecidedByOldest(key config.Key) bool {
 
 // balancerAnnotations takes each balancer-wide setting from the oldest Service of the owner's namespace that states it.
 func (s *Spec) balancerAnnotations(services []*Service, live *observe.State) (merged config.Layer) {
-	guests, owners := lo.FilterReject(services, func(s *Service, _ int) bool { return live.Group.IsGuest(s.Member) })
+	guests, owners := lo.FilterReject(services, func(s *Service, _ int) bool { return live.IsGuest(s.Member) })
 	winners := map[config.Key]*Service{}
 	for i, service := range slices.Concat(owners, guests) {
 		for _, entry := range service.Stated {
@@ -141,7 +141,7 @@ func (s *Spec) balancerAnnotations(services []*Service, live *observe.State) (me
 					s.Problems.Add(service.Key, settingConflict(entry, won, winner))
 				}
 			case isGuest && !statesLiveValue(entry, live):
-				s.Problems.Add(service.Key, ignoredForGuest(entry, live.Group.Owner()))
+				s.Problems.Add(service.Key, ignoredForGuest(entry, live.Owner()))
 			default:
 				winners[entry.Key], merged = service, append(merged, entry)
 			}

@@ -23,7 +23,7 @@ func ApplyPolicy(spec *Spec, live *observe.State) {
 	}
 	limits := live.Config.Tenants
 	for _, r := range rules {
-		c := check{rule: r, spec: spec, live: live, limits: limits, namespace: live.Group.Owner()}
+		c := check{rule: r, spec: spec, State: live, limits: limits, namespace: live.Owner()}
 		if r.checkBalancer != nil && c.applies() {
 			r.checkBalancer(c)
 		}
@@ -63,9 +63,9 @@ func Admit(limits config.TenantLimits) func(ownership.Claim) *problem.Problem {
 
 // check is one rule at work on the balancer, or on one Service.
 type check struct {
+	*observe.State
 	rule   rule
 	spec   *Spec
-	live   *observe.State
 	limits config.TenantLimits
 	// service is nil while the settings of the whole balancer are checked. namespace is then the owner's.
 	service   *Service

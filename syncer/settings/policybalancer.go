@@ -22,8 +22,8 @@ func adoptionOf(b *hetzner.Balancer, namespace, alternative string) violation {
 }
 
 func checkAdoption(c check) {
-	s, b := &c.spec.Balancer, &c.live.Balancer
-	if !c.live.Exists() || !c.live.Adopted() {
+	s, b := &c.spec.Balancer, &c.Balancer
+	if !c.Exists() || !c.Adopted() {
 		return
 	}
 	if !permits(b.Labels, c.namespace) {
@@ -54,8 +54,8 @@ func tooMany(what, alternative, namespace string, limits config.TenantLimits) vi
 
 // checkCount reports the newest balancers of a namespace that has too many.
 func checkCount(c check) {
-	owned := ownership.BalancersOf(c.namespace, c.live.Config.ClusterID, c.live.Catalog.Balancers())
-	i := slices.IndexFunc(owned, func(b *hetzner.Balancer) bool { return b.ID == c.live.Balancer.ID })
+	owned := ownership.BalancersOf(c.namespace, c.Config.ClusterID, c.Catalog.Balancers())
+	i := slices.IndexFunc(owned, func(b *hetzner.Balancer) bool { return b.ID == c.Balancer.ID })
 	if i >= c.limits.MaxBalancers {
 		const alternative = "delete a Service of the namespace that has a balancer of its own"
 		c.keep(tooMany("this balancer", alternative, c.namespace, c.limits))
@@ -63,20 +63,20 @@ func checkCount(c check) {
 }
 
 func checkType(c check) {
-	s, current := &c.spec.Balancer, c.live.Balancer.Type
+	s, current := &c.spec.Balancer, c.Balancer.Type
 	remedy := func(key config.Key) string {
 		return fmt.Sprintf("set %s to %s, or ask the operator to raise LBSYNC_TENANT_MAX_TYPE", key.Name(),
 			c.limits.MaxType)
 	}
-	largest, _ := c.live.Catalog.KnownType(c.limits.MaxType)
+	largest, _ := c.Catalog.KnownType(c.limits.MaxType)
 	if largest.SmallerThan(current) {
 		largest = current
-		if !c.live.Adopted() {
+		if !c.Adopted() {
 			c.keep(violation{"the type " + current.Name, remedy(config.TypeKey)})
 		}
 	}
 	limit := func(key config.Key, setting *config.Setting[string]) {
-		if asked, _ := c.live.Catalog.KnownType(setting.Value); largest.SmallerThan(asked) {
+		if asked, _ := c.Catalog.KnownType(setting.Value); largest.SmallerThan(asked) {
 			if setting.Stated() {
 				c.refuse(violation{stated(key, setting.Value), remedy(key)})
 			}
@@ -90,22 +90,22 @@ func checkType(c check) {
 func checkNetwork(c check) {
 	setting, byDefault := &c.spec.Balancer.Network, c.spec.Services[0].Defaults.Network.Value
 	// The network of an adopted balancer is never changed.
-	if setting.Value == "" || setting.Value == byDefault || c.live.Adopted() || len(c.spec.Active) == 0 {
+	if setting.Value == "" || setting.Value == byDefault || c.Adopted() || len(c.spec.Active) == 0 {
 		return
 	}
-	network, found := c.live.Catalog.Network(setting.Value)
+	network, found := c.Catalog.Network(setting.Value)
 	if !found || permits(network.Labels, c.namespace) {
 		return
 	}
 	if byDefault != "" {
-		if other, _ := c.live.Catalog.Network(byDefault); other.ID == network.ID {
+		if other, _ := c.Catalog.Network(byDefault); other.ID == network.ID {
 			return
 		}
 	}
-	c.live.Catalog.RecheckNetworks()
+	c.Catalog.RecheckNetworks()
 	v := needsLabel("network "+config.Quote(network.Name), "remove hcloud-lb-sync/network", c.namespace, "network",
 		network.ID)
-	if c.refuseUnless(network.ID == c.live.Balancer.Attachment.Network, v) {
+	if c.refuseUnless(network.ID == c.Balancer.Attachment.Network, v) {
 		setting.KeepLive = true
 	}
 }
@@ -113,38 +113,38 @@ func checkNetwork(c check) {
 func checkPublic(c check) {
 	setting := &c.spec.Balancer.DisablePublic
 	if !c.spec.Services[0].Defaults.DisablePublic.Or(true) || setting.Or(true) ||
-		c.live.Adopted() && !setting.Stated() {
+		c.Adopted() && !setting.Stated() {
 		return
 	}
 	v := c.needsTrust(config.EntryOf(config.DisablePublicNetworkKey, false))
 	// A new private balancer is public, without listeners, until it has its chosen private address.
-	hasServed := len(c.live.Balancer.Listeners) > 0 || c.live.Adopted()
-	if c.refuseUnless(c.live.Exists() && c.live.Balancer.Public && hasServed, v) {
+	hasServed := len(c.Balancer.Listeners) > 0 || c.Adopted()
+	if c.refuseUnless(c.Exists() && c.Balancer.Public && hasServed, v) {
 		setting.Value = true
 	}
 }
 
 func checkServerLabels(c check) {
 	setting := &c.spec.Balancer.TargetMode
-	if setting.Value != config.ByLabel || c.live.Config.Defaults.Standard.TargetMode.Value == config.ByLabel {
+	if setting.Value != config.ByLabel || c.Config.Defaults.Standard.TargetMode.Value == config.ByLabel {
 		return
 	}
 	v := c.needsTrust(config.EntryOf(config.TargetModeKey, config.ByLabel))
-	if c.refuseUnless(slices.ContainsFunc(c.live.Balancer.Targets, observe.IsOurSelector), v) {
+	if c.refuseUnless(slices.ContainsFunc(c.Balancer.Targets, observe.IsOurSelector), v) {
 		setting.Value = config.ByServer
 	}
 }
 
 // checkProtect leaves a refused setting unstated. An invalid one would keep the balancer from being deleted.
 func checkProtect(c check) {
-	setting, protected := &c.spec.Balancer.Protect, c.live.Balancer.Protected
+	setting, protected := &c.spec.Balancer.Protect, c.Balancer.Protected
 	v := c.needsTrust(config.EntryOf(config.ProtectKey, setting.Value))
 	switch {
 	case !setting.Stated():
-	case setting.Value && c.live.Config.Defaults.Standard.Protect.Value && !c.live.Adopted(): // it repeats the default
+	case setting.Value && c.Config.Defaults.Standard.Protect.Value && !c.Adopted(): // it repeats the default
 	case setting.Value && protected:
 		c.keep(v)
-	case setting.Value, c.live.Adopted() && c.live.Record.Original.Protected.Undone(protected):
+	case setting.Value, c.Adopted() && c.Record.Original.Protected.Undone(protected):
 		c.refuse(v)
 		*setting = config.Setting[bool]{}
 	}
@@ -153,7 +153,7 @@ func checkProtect(c check) {
 // checkPause keeps a pause from before the limits, because the changes that it holds back could interrupt traffic.
 func checkPause(c check) {
 	setting, v := &c.service.Settings.Paused, c.needsTrust(config.EntryOf(config.PausedKey, true))
-	if !setting.Value || c.refuseUnless(c.service.predatesLimits(c.live), v) {
+	if !setting.Value || c.refuseUnless(c.service.predatesLimits(c.State), v) {
 		*setting = config.Setting[bool]{} // an invalid value would block the deletion
 	}
 }
@@ -170,17 +170,17 @@ func (s *Service) predatesLimits(live *observe.State) bool {
 
 func checkPrimaryIPs(c check) {
 	for _, request := range c.spec.PrimaryIPs() {
-		inUse := request.IsOn(&c.live.Balancer)
-		if request.IsMalformed() || c.live.Exists() && !inUse {
+		inUse := request.IsOn(&c.Balancer)
+		if request.IsMalformed() || c.Exists() && !inUse {
 			continue
 		}
-		ip := c.live.Catalog.PrimaryIP(request.Reference)
+		ip := c.Catalog.PrimaryIP(request.Reference)
 		if ip == nil || permits(ip.Labels, c.namespace) {
 			continue
 		}
 		alternative := "create the Service without " + request.Field + " to get a new address"
 		v := needsLabel(request.String(), alternative, c.namespace, "primary-ip", ip.ID)
-		if c.refuseUnless(inUse || request.Reference == c.live.Record.PrimaryIP, v) {
+		if c.refuseUnless(inUse || request.Reference == c.Record.PrimaryIP, v) {
 			c.spec.BlocksCreate = true // a balancer keeps its addresses for life
 		}
 	}

@@ -12,7 +12,7 @@ import (
 // checkDestinations keeps a Service from publishing the Nodes' SSH, or the node port of another Service.
 func checkDestinations(c check) {
 	if !c.limits.IsTenant(c.namespace) {
-		c.limitDestinations(c.live.Config.DestinationPorts, "add this port to LBSYNC_DESTINATION_PORTS")
+		c.limitDestinations(c.Config.DestinationPorts, "add this port to LBSYNC_DESTINATION_PORTS")
 	}
 }
 
@@ -56,7 +56,7 @@ func checkCertificates(c check) {
 		case s.Protocol.Value != "https":
 		case s.CertificateType.Value == config.Managed:
 			// A managed certificate with the stated name and domains is used instead of ordering one.
-			for _, certificate := range c.live.Catalog.Certificates() {
+			for _, certificate := range c.Catalog.Certificates() {
 				reused := certificate.Managed && certificate.Name == s.ManagedName.Value &&
 					slices.Equal(certificate.Domains, s.ManagedDomains.Value)
 				if reused && !c.mayServe(certificate, port.Live) {
@@ -65,7 +65,7 @@ func checkCertificates(c check) {
 			}
 		case s.Certificates.Stated() || len(s.TLSSecrets.Value) == 0: // Secrets replace inherited certificates
 			for _, reference := range s.Certificates.Value {
-				certificate, found := c.live.Catalog.Certificate(reference)
+				certificate, found := c.Catalog.Certificate(reference)
 				if found && !c.mayServe(certificate, port.Live) {
 					s.Certificates.KeepLive = true
 				}
@@ -76,10 +76,10 @@ func checkCertificates(c check) {
 
 // mayServe reports a certificate that is not the tenant's. It may stay on a listener that has it.
 func (c check) mayServe(certificate hetzner.Certificate, current hetzner.Listener) bool {
-	if permits(certificate.Labels, c.namespace) || c.live.OwnerOf(certificate).Namespace == c.namespace {
+	if permits(certificate.Labels, c.namespace) || c.OwnerOf(certificate).Namespace == c.namespace {
 		return true
 	}
-	c.live.Catalog.RecheckCertificates()
+	c.Catalog.RecheckCertificates()
 	what := "certificate " + config.Quote(certificate.Name)
 	v := needsLabel(what,
 		"remove it from the Service and name a TLS Secret of your own in hcloud-lb-sync/tls-secrets", c.namespace,

@@ -10,15 +10,15 @@ import (
 
 // checkForeignListeners leaves a refused setting unstated, because an adopted balancer gets only what is stated.
 func checkForeignListeners(c check) {
-	if !c.live.Adopted() || !slices.ContainsFunc(c.live.Balancer.Listeners, c.live.ServesOthers) {
+	if !c.Adopted() || !slices.ContainsFunc(c.Balancer.Listeners, c.ServesOthers) {
 		return
 	}
-	s, b, original := &c.spec.Balancer, &c.live.Balancer, c.live.Record.Original
+	s, b, original := &c.spec.Balancer, &c.Balancer, c.Record.Original
 	keepLive(c, config.NameKey, &s.Name, b.Name, original.Name)
 	keepLive(c, config.AlgorithmTypeKey, &s.Algorithm, b.Algorithm, original.Algorithm)
 	// Not even our own change is undone: the listeners may have been added since.
 	keepLive(c, config.DisablePublicNetworkKey, &s.DisablePublic, !b.Public, record.Change[bool]{})
-	if asked, _ := c.live.Catalog.KnownType(s.Type.Value); asked.SmallerThan(b.Type) {
+	if asked, _ := c.Catalog.KnownType(s.Type.Value); asked.SmallerThan(b.Type) {
 		keepLive(c, config.TypeKey, &s.Type, b.Type.Name, original.Type)
 	}
 	if b.Protected {
@@ -28,7 +28,7 @@ func checkForeignListeners(c check) {
 	s.Labels.Value = maps.Clone(s.Labels.Value)
 	for _, key := range slices.Sorted(maps.Keys(s.Labels.Value)) {
 		if value, exists := b.Labels[key]; exists && value != s.Labels.Value[key] &&
-			!slices.Contains(c.live.Record.Labels, key) {
+			!slices.Contains(c.Record.Labels, key) {
 			c.refuse(harmsForeignListeners(stated(config.LabelsKey, key+"="+s.Labels.Value[key])))
 			delete(s.Labels.Value, key)
 		}
@@ -52,15 +52,15 @@ func harmsForeignListeners(what string) violation {
 
 // checkGuest covers what the merge leaves to each Service, although it affects all of them.
 func checkGuest(c check) {
-	if !c.live.Group.IsGuest(c.service.Member) {
+	if !c.IsGuest(c.service.Member) {
 		return
 	}
-	remedy := "remove it from this Service; the balancer belongs to namespace " + c.live.Group.Owner() + ", and only a Service there can set it"
+	remedy := "remove it from this Service; the balancer belongs to namespace " + c.Owner() + ", and only a Service there can set it"
 	if c.service.Settings.Paused.Value {
 		c.refuse(violation{stated(config.PausedKey, true), remedy})
 	}
 	c.service.Settings.Paused = config.Setting[bool]{}
-	if address := c.service.Address(); address != "" && !c.live.Exists() && address != c.live.Record.PrimaryIP {
+	if address := c.service.Address(); address != "" && !c.Exists() && address != c.Record.PrimaryIP {
 		c.refuse(violation{LoadBalancerIP + ": " + config.Quote(address), remedy})
 		without := *c.service.Service // the original belongs to the informer's cache
 		without.Spec.LoadBalancerIP = ""

@@ -54,9 +54,9 @@ func (s *Spec) explainPublic(service, other *Service, public bool, live *observe
 	case s.Balancer.DisablePublic.KeepLive && !live.Exists():
 		return []problem.Problem{awaitsCorrection(other)}
 	case disable.Value != public:
-	case other == nil && disable.Stated() && live.Group.IsGuest(service.Member):
+	case other == nil && disable.Stated() && live.IsGuest(service.Member):
 		entry, _ := service.Stated.Find(config.DisablePublicNetworkKey)
-		return []problem.Problem{ignoredForGuest(entry, live.Group.Owner())}
+		return []problem.Problem{ignoredForGuest(entry, live.Owner())}
 	case other == nil:
 	case disable.Stated():
 		return []problem.Problem{disagreement(other, public, live.Group)}
@@ -81,7 +81,7 @@ func (s *Spec) keepNetworkWhilePrivate(public bool, live *observe.State) {
 
 // askedByOwner returns the setting of the owner's oldest Service that states one or is not public by default.
 func (s *Spec) askedByOwner(live *observe.State) (config.Setting[bool], *Service) {
-	owners := lo.Reject(s.Active, func(o *Service, _ int) bool { return live.Group.IsGuest(o.Member) })
+	owners := lo.Reject(s.Active, func(o *Service, _ int) bool { return live.IsGuest(o.Member) })
 	if len(owners) == 0 {
 		asked := s.Active[0].Defaults.DisablePublic
 		asked.Value = asked.Value || s.Active[0].Settings.DisablePublic.Or(true)

@@ -110,7 +110,7 @@ func isTakenOver(service *Service) bool { return service.TakenOver }
 // Service that is taken over inherits the live values.
 func Build(live *observe.State) *Spec {
 	s := &Spec{}
-	for _, m := range live.Group.Members {
+	for _, m := range live.Members {
 		service := newService(m)
 		service.Pods, service.hasNodesOut = live.Pods[m.Key], len(live.Memory.TakenOut) > 0
 		s.Services = append(s.Services, service)
@@ -188,7 +188,7 @@ func (s *Service) Address() string {
 // retainNamedAddress keeps a balancer by default if a Service names an address that would be lost with it.
 func (s *Spec) retainNamedAddress(live *observe.State) {
 	namesAddress := func(service *Service) bool {
-		return service.Service != nil && !live.Group.IsGuest(service.Member) &&
+		return service.Service != nil && !live.IsGuest(service.Member) &&
 			s.WouldLose(NormalAddress(service.Service.Spec.LoadBalancerIP), &live.Balancer)
 	}
 	if !live.Adopted() && !s.Balancer.OnDelete.Stated() && slices.ContainsFunc(s.Services, namesAddress) {

@@ -27,12 +27,11 @@ type Project struct {
 // stepAt is when a step last succeeded.
 func Overdue(l wait.List, project Project, stepAt, now time.Time) *problem.Problem {
 	retry, failing := l.Find(wait.Retry), l.Has(wait.Retry)
-	forReserve := l.Has(wait.Reserve) || l.Has(wait.SpareRequests)
 	throttled := hetzner.KindOf(retry.Err) == hetzner.Throttled || errors.Is(retry.Err, wait.ErrWaitsForTurn) || errors.Is(retry.Err, wait.ErrNoSpareRequests)
 	// The next try usually resolves these.
 	transient := throttled || apierrors.IsConflict(retry.Err) || errors.Is(retry.Err, wait.ErrCacheLags)
 	lasts := slices.ContainsFunc(l, func(w wait.Wait) bool { return mayLackQuota(w) && now.Sub(w.Since) >= wait.RetryDeadline })
-	lacksQuota := lasts && (project.QuotaShort || throttled || forReserve)
+	lacksQuota := lasts && (project.QuotaShort || throttled || l.Has(wait.Reserve))
 	switch {
 	case failing && project.Outage != nil:
 		return project.Outage

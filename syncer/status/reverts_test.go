@@ -10,12 +10,12 @@ import (
 
 func TestRevertedNamesTheAnnotationThatKeepsTheValue(t *testing.T) {
 	live := hetzner.Balancer{
-		ID: 1, Name: "renamed", Type: hetzner.TypeNamed("lb11"), Attachment: hetzner.Attachment{Network: 7},
+		ID: 1, Name: "renamed", Type: hetzner.Types[0], Attachment: hetzner.Attachment{Network: 7},
 		IPv4:      hetzner.Address{IP: "192.0.2.1", ReverseDNS: "a.example"},
 		Listeners: []hetzner.Listener{{Port: 80, Destination: 8080}},
 	}
 	moved := hetzner.UpdateListener{Listener: hetzner.Listener{Port: 80, Destination: 30000}}
-	grown, added := hetzner.SetType{To: hetzner.TypeNamed("lb21")}, hetzner.AddTarget{Target: hetzner.Target{Server: 1}}
+	grown, added := hetzner.SetType{To: hetzner.Types[1]}, hetzner.AddTarget{Target: hetzner.Target{Server: 1}}
 	for _, test := range []struct {
 		change hetzner.Change
 		remedy string

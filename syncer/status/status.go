@@ -69,7 +69,7 @@ func Build(in Input) []Service {
 		switch {
 		case !service.IsActive():
 		case in.Live.Phase == observe.Refused:
-			s.Problems = append(s.Problems, *in.Live.Group.Refusal)
+			s.Problems = append(s.Problems, *in.Live.Refusal)
 		case in.Live.Phase.Managed():
 			s = s.withBalancer(service, in)
 			s.LocationHealth, s.Waits = locationHealth(service, in)
@@ -91,7 +91,7 @@ func (s Service) withBalancer(service *settings.Service, in Input) Service {
 		s.Problems = append(s.Problems, noTargets(service))
 	}
 	s.Problems = slices.Concat(s.Problems, unmetSettings(service, in), deprecatedType(in))
-	if !live.Exists() && live.Group.Missing != 0 {
+	if !live.Exists() && live.Missing != 0 {
 		s.Ingress = []corev1.LoadBalancerIngress{} // the old address is no longer ours
 	}
 	// An address is published only after the record names its balancer.

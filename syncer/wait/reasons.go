@@ -57,11 +57,10 @@ var (
 
 // Waits that hold a step back.
 var (
-	Backoff       = reason("Backoff", "the next try to")
-	Records       = reason("Records", "the records to be written")
-	SpareRequests = unfinished("SpareRequests", "enough quota to put a Node back, before it takes the Node out", checkStatus)
-	Leader        = reason("Leader", "reads to show the last changes of the previous leader")
-	Firewall      = reason("Firewall", "the firewall to open port")
+	Backoff  = reason("Backoff", "the next try to")
+	Records  = reason("Records", "the records to be written")
+	Leader   = reason("Leader", "reads to show the last changes of the previous leader")
+	Firewall = reason("Firewall", "the firewall to open port")
 )
 
 // Waits of the steps that the guard holds back.
