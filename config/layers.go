@@ -112,20 +112,20 @@ func SameSettings(a, b map[string]string) bool {
 // robotlbEntries adds what a robotlb annotation implies.
 func robotlbEntries(entry Entry) Layer {
 	switch {
-	case entry.Key == "network" && entry.Text != "":
-		return Layer{entry, {"use-private-ip", entry.Name, "true"}}
-	case entry.Key == "node-selector":
-		return Layer{entry, {"targets", entry.Name, string(TargetNodes)}}
+	case entry.Key == NetworkKey && entry.Text != "":
+		return Layer{entry, {UsePrivateIPKey, entry.Name, "true"}}
+	case entry.Key == NodeSelectorKey:
+		return Layer{entry, {TargetsKey, entry.Name, string(TargetNodes)}}
 	}
 	return Layer{entry}
 }
 
 var robotlbDefaults = Layer{
-	{Key: "location", Text: "hel1"},
-	{Key: "algorithm-type", Text: "least_connections"},
-	{Key: "targets", Text: string(TargetEndpoints)},
-	{Key: "ipv6-disabled", Text: "true"},
-	{Key: "disable-private-ingress", Text: "true"},
+	EntryOf(LocationKey, "hel1"),
+	EntryOf(AlgorithmTypeKey, "least_connections"),
+	EntryOf(TargetsKey, TargetEndpoints),
+	EntryOf(IPv6DisabledKey, true),
+	EntryOf(DisablePrivateIngressKey, true),
 }
 
 // With returns s with a stronger layer on top, and the values it could not read.

@@ -14,14 +14,9 @@ type TenantLimits struct {
 	MaxCertificates int
 }
 
-// Enabled reports whether any namespace is a tenant.
-func (l TenantLimits) Enabled() bool {
-	return len(l.Trusted) > 0 && !slices.Contains(l.Trusted, everyNamespace)
-}
-
 // IsTenant reports whether the limits apply to a namespace.
 func (l TenantLimits) IsTenant(namespace string) bool {
-	return l.Enabled() && !slices.Contains(l.Trusted, namespace)
+	return len(l.Trusted) > 0 && !slices.Contains(l.Trusted, everyNamespace) && !slices.Contains(l.Trusted, namespace)
 }
 
 var trustedNamespaces = listOf("namespaces, comma separated, or *", 1000,

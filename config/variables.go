@@ -215,6 +215,8 @@ func Load(environ []string, needToken bool) (Config, error) {
 	return c, errors.Join(problems...)
 }
 
+const hccmVariable = "HCLOUD_LOAD_BALANCERS_"
+
 // replacements say what to do with the variables of other controllers that the daemon does not read.
 var replacements = map[string]string{
 	hccmVariable + "ENABLED":                "set it to false in HCCM, not here",

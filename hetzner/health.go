@@ -3,7 +3,6 @@ package hetzner
 import (
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"k8s.io/utils/ptr"
@@ -30,17 +29,14 @@ type PortHealth struct {
 func (b *Balancer) addHealth(target Target, results []hcloud.LoadBalancerTargetHealthStatus) {
 	byPort := map[int]HealthStatus{}
 	for _, result := range results {
-		counts := b.Health[result.ListenPort]
-		switch result.Status {
-		case hcloud.LoadBalancerTargetHealthStatusStatusHealthy:
-			byPort[result.ListenPort] = Healthy
+		counts, status := b.Health[result.ListenPort], HealthStatus(result.Status)
+		switch status {
+		case Healthy:
+			byPort[result.ListenPort] = status
 			counts.Healthy++
-		case hcloud.LoadBalancerTargetHealthStatusStatusUnhealthy:
-			byPort[result.ListenPort] = Unhealthy
+		case Unhealthy:
+			byPort[result.ListenPort], counts.Diagnoses = status, SortedSet(append(counts.Diagnoses, diagnosisOf(result)))
 			counts.Unhealthy++
-			if i, found := slices.BinarySearch(counts.Diagnoses, diagnosisOf(result)); !found {
-				counts.Diagnoses = slices.Insert(counts.Diagnoses, i, diagnosisOf(result))
-			}
 		default:
 			counts.Unknown++
 		}

@@ -1,11 +1,13 @@
 package hetzner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -66,9 +68,14 @@ func (l Listener) Normal() Listener {
 	if l.Check.Protocol == "tcp" {
 		l.Check.HTTP = CheckHTTP{}
 	}
-	l.HTTP.Certificates = slices.Compact(slices.Sorted(slices.Values(l.HTTP.Certificates)))
-	l.Check.HTTP.StatusCodes = slices.Compact(slices.Sorted(slices.Values(l.Check.HTTP.StatusCodes)))
+	l.HTTP.Certificates = SortedSet(l.HTTP.Certificates)
+	l.Check.HTTP.StatusCodes = SortedSet(l.Check.HTTP.StatusCodes)
 	return l
+}
+
+// SortedSet returns a sorted copy without repeats, and nil for no items. So equal sets compare equal.
+func SortedSet[T cmp.Ordered](items []T) []T {
+	return slices.Compact(slices.Sorted(slices.Values(items)))
 }
 
 // CertificateIDs returns the certificates of some listeners.
@@ -90,7 +97,7 @@ func (l Listener) Occupies() []int {
 
 // Collides reports whether two listeners need the same port.
 func (l Listener) Collides(other Listener) bool {
-	return slices.ContainsFunc(l.Occupies(), func(port int) bool { return slices.Contains(other.Occupies(), port) })
+	return lo.Some(l.Occupies(), other.Occupies())
 }
 
 func (l Listener) String() string {

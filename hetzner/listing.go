@@ -146,7 +146,7 @@ func (l *listing[T]) refresh(ctx context.Context, notBefore time.Time) error {
 
 // refreshOrKeep is refresh, but it keeps an old listing if Hetzner does not answer.
 func (l *listing[T]) refreshOrKeep(ctx context.Context, notBefore time.Time) error {
-	if err := l.refresh(ctx, notBefore); err != nil && (KindOf(err) != Unanswered || l.get().At.IsZero()) {
+	if err := l.refresh(ctx, notBefore); KindOf(err) != Unanswered || l.get().At.IsZero() {
 		return err
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"github.com/samber/lo"
 )
 
 // pageSize is the largest page that Hetzner returns.
@@ -18,58 +19,40 @@ func pagesFor(items int) int { return items/pageSize + 1 }
 // byID keeps new items at the end of a listing, where they move no others.
 var byID = []string{"id:asc"}
 
-// pageReader reads one page of one kind of resource.
-type pageReader[T any] func(context.Context, hcloud.ListOpts) ([]T, *hcloud.Response, error)
-
 // paged returns a function that lists all items by ID, and converts them. Its calls must not overlap.
-func paged[T, To any](list pageReader[T], id func(T) int64, convert func(T) To) func(context.Context) ([]To, error) {
-	// Starting where the previous listing ended saves the search for the last page.
-	start := 1
+//
+// It loses no item when pages shift. When an item is deleted, all later ones move forward. A reader that goes from
+// page 1 to page 2 then misses the item that has moved to page 1. So it finds the last page and reads backwards:
+// an item can only move to a page that is still to be read.
+func paged[T, To any](
+	list func(context.Context, hcloud.ListOpts) ([]T, *hcloud.Response, error), id func(T) int64, convert func(T) To,
+) func(context.Context) ([]To, error) {
+	lastPage := 1 // starting where the previous listing ended saves the search for the last page
 	return func(ctx context.Context) ([]To, error) {
-		found, lastPage, err := readPages(ctx, list, id, start)
+		found := map[int64]T{}
+		read := func(page int) (position hcloud.Pagination, items int, err error) {
+			listed, response, err := list(ctx, hcloud.ListOpts{Page: page, PerPage: pageSize})
+			maps.Copy(found, lo.KeyBy(listed, id))
+			position = lo.FromPtr(lo.FromPtr(response).Meta.Pagination)
+			position.Page = cmp.Or(position.Page, page) // Hetzner may answer a page beyond the end with another page
+			return position, len(listed), err
+		}
+		position, items, err := read(lastPage)
+		for err == nil && position.NextPage > position.Page {
+			position, items, err = read(max(position.NextPage, position.LastPage))
+		}
+		lastPage = position.Page
+		for page := lastPage - 1; err == nil && page >= 1; page-- {
+			if items == 0 {
+				lastPage = page
+			}
+			_, items, err = read(page)
+		}
 		if err != nil {
 			return nil, err
 		}
-		start = lastPage
 		return mapEach(slices.Sorted(maps.Keys(found)), func(id int64) To { return convert(found[id]) }), nil
 	}
-}
-
-// readPages loses no item when pages shift.
-//
-// When an item is deleted, all later ones move forward. A reader that goes from
-// page 1 to page 2 then misses the item that has moved to page 1. readPages
-// therefore finds the last page and reads backwards: an item can only move to a
-// page that is still to be read.
-func readPages[T any](ctx context.Context, list pageReader[T], id func(T) int64, start int) (map[int64]T, int, error) {
-	found := map[int64]T{}
-	read := func(page int) (position hcloud.Pagination, items int, err error) {
-		listed, response, err := list(ctx, hcloud.ListOpts{Page: page, PerPage: pageSize})
-		if err != nil {
-			return position, 0, err
-		}
-		for _, item := range listed {
-			found[id(item)] = item
-		}
-		if response.Meta.Pagination != nil {
-			position = *response.Meta.Pagination
-		}
-		// Hetzner may answer a page beyond the end with another page.
-		position.Page = cmp.Or(position.Page, page)
-		return position, len(listed), nil
-	}
-	position, items, err := read(start)
-	for err == nil && position.NextPage > position.Page {
-		position, items, err = read(max(position.NextPage, position.LastPage))
-	}
-	lastPage := position.Page
-	for page := lastPage - 1; err == nil && page >= 1; page-- {
-		if items == 0 {
-			lastPage = page
-		}
-		_, items, err = read(page)
-	}
-	return found, lastPage, err
 }
 
 func balancerReader(api *hcloud.Client) func(context.Context) ([]*Balancer, error) {

@@ -25,16 +25,6 @@ type RequestClass struct {
 	Result string
 }
 
-func kindOf(request *http.Request) RequestKind {
-	switch {
-	case request.Method != http.MethodGet:
-		return Write
-	case strings.HasSuffix(request.URL.Path, "/actions"):
-		return Poll
-	}
-	return Read
-}
-
 // pathKind groups the requests that Hetzner is known to take from the same quota.
 type pathKind int
 
@@ -46,14 +36,17 @@ const (
 	pollPath
 )
 
-func pathKindOf(request *http.Request) pathKind {
+func kindsOf(request *http.Request) (RequestKind, pathKind) {
+	isAction, reads := strings.Contains(request.URL.Path+"/", "/actions/"), request.Method == http.MethodGet
 	switch {
-	case !strings.Contains(request.URL.Path+"/", "/actions/"):
-		return mainPath
-	case request.Method == http.MethodGet:
-		return pollPath
+	case isAction && reads:
+		return Poll, pollPath
+	case isAction:
+		return Write, actionPath
+	case reads:
+		return Read, mainPath
 	}
-	return actionPath
+	return Write, mainPath
 }
 
 // noRequests has every class, because increase() in Prometheus does not count the first value of a series.
@@ -81,12 +74,6 @@ func resultOf(response *http.Response) string {
 		return cmp.Or(resultOfStatus[response.StatusCode], "refused")
 	}
 	return "server_error"
-}
-
-func (t *transport) count(kind RequestKind, response *http.Response) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.counts[RequestClass{kind, resultOf(response)}]++
 }
 
 // Requests returns how many requests of each class have ended. The counts only grow.

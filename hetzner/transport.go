@@ -31,7 +31,7 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(request *http.Request) (response *http.Response, err error) {
-	kind, path := kindOf(request), pathKindOf(request)
+	kind, path := kindsOf(request)
 	if t.readOnly && kind == Write {
 		return nil, withheld{errReadOnly}
 	}
@@ -47,7 +47,11 @@ func (t *transport) RoundTrip(request *http.Request) (response *http.Response, e
 	if err != nil {
 		return nil, withheld{err}
 	}
-	defer func() { t.count(kind, response) }()
+	defer func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.counts[RequestClass{kind, resultOf(response)}]++
+	}()
 
 	ctx, cancel := context.WithTimeout(request.Context(), requestTimeout)
 	defer cancel()

@@ -52,8 +52,8 @@ func Parse(args []string, version string, out io.Writer) (Command, error) {
 			c.Name = kube.Name
 		}
 	}
-	root.AddCommand(c.planCommand(), c.checkCommand(), c.releaseCommand(), c.teardownCommand(),
-		&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, Run: printVersion})
+	root.AddCommand(c.subcommands()...)
+	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, Run: printVersion})
 	root.SetArgs(append([]string{}, args...)) // for nil, cobra would read the arguments of the process
 	root.SetOut(out)
 	chosen, err := root.ExecuteC()
@@ -76,16 +76,36 @@ func (c *Command) choose(cmd *cobra.Command, _ []string) error {
 	return nil
 }
 
-func (c *Command) planCommand() *cobra.Command {
-	cmd := &cobra.Command{
+func (c *Command) subcommands() []*cobra.Command {
+	plan := &cobra.Command{
 		Use: "plan [[NAMESPACE/]NAME | -f FILE...]", Short: "Show the balancers and what the daemon would change",
 		Long: planHelp, Example: planExamples, Args: c.readPlanArgs, RunE: c.choose,
 	}
-	c.addClusterFlags(cmd, "The namespace of the Services, and of manifests that name none")
-	c.addFileFlags(cmd)
-	cmd.Flags().BoolVar(&c.FailOnRisk, "fail-on-risk", false,
+	c.addClusterFlags(plan, "The namespace of the Services, and of manifests that name none")
+	c.addFileFlags(plan)
+	plan.Flags().BoolVar(&c.FailOnRisk, "fail-on-risk", false,
 		"With -f, exit with 1 if an address is lost, traffic has a gap, or a port of a live balancer becomes public")
-	return cmd
+
+	check := &cobra.Command{
+		Use: "check FILE...", Short: "Find mistakes in manifests, with no token and no cluster",
+		Long: checkHelp, Example: checkExamples, Args: c.readFileArgs, RunE: c.choose,
+	}
+	c.addNamespaceFlag(check, `The namespace of manifests that name none (default "default")`)
+	c.addFileFlags(check)
+
+	release := &cobra.Command{
+		Use: "release", Short: "Remove the daemon's finalizers and keep the balancers, for an uninstall",
+		Long: releaseHelp, Example: releaseExamples, Args: cobra.ExactArgs(0), RunE: c.choose,
+	}
+	c.addClusterFlags(release, daemonNamespaceHelp)
+
+	teardown := &cobra.Command{
+		Use: "teardown [CLUSTER_ID]", Short: "List or delete what a cluster has at Hetzner",
+		Long: teardownHelp, Example: teardownExamples, Args: c.readTeardownArgs, RunE: c.choose,
+	}
+	c.addClusterFlags(teardown, daemonNamespaceHelp)
+	teardown.Flags().BoolVarP(&c.Yes, "yes", "y", false, "Delete what is listed, and wait until it is gone")
+	return []*cobra.Command{plan, check, release, teardown}
 }
 
 func (c *Command) readPlanArgs(cmd *cobra.Command, args []string) error {
@@ -108,41 +128,12 @@ func (c *Command) readPlanArgs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (c *Command) checkCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "check FILE...", Short: "Find mistakes in manifests, with no token and no cluster",
-		Long: checkHelp, Example: checkExamples, Args: c.readFileArgs, RunE: c.choose,
-	}
-	c.addNamespaceFlag(cmd, `The namespace of manifests that name none (default "default")`)
-	c.addFileFlags(cmd)
-	return cmd
-}
-
 func (c *Command) readFileArgs(cmd *cobra.Command, args []string) error {
 	c.Files = append(c.Files, args...)
 	if len(c.Files) == 0 || slices.Contains(c.Files, "") {
 		return fmt.Errorf("%s needs a file, a folder, or - for standard input", cmd.Name())
 	}
 	return nil
-}
-
-func (c *Command) releaseCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "release", Short: "Remove the daemon's finalizers and keep the balancers, for an uninstall",
-		Long: releaseHelp, Example: releaseExamples, Args: cobra.ExactArgs(0), RunE: c.choose,
-	}
-	c.addClusterFlags(cmd, daemonNamespaceHelp)
-	return cmd
-}
-
-func (c *Command) teardownCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "teardown [CLUSTER_ID]", Short: "List or delete what a cluster has at Hetzner",
-		Long: teardownHelp, Example: teardownExamples, Args: c.readTeardownArgs, RunE: c.choose,
-	}
-	c.addClusterFlags(cmd, daemonNamespaceHelp)
-	cmd.Flags().BoolVarP(&c.Yes, "yes", "y", false, "Delete what is listed, and wait until it is gone")
-	return cmd
 }
 
 // readTeardownArgs accepts a run without arguments, because its error can then name the project's cluster IDs.

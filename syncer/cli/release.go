@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer"
@@ -36,8 +39,8 @@ func (a *App) release(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	records := record.NewStore(a.clients.Core, a.config.Namespace)
-	if err := records.Load(ctx); err != nil {
+	records, err := a.recordsIn(ctx, a.config.Namespace)
+	if err != nil {
 		return err
 	}
 	all, err := a.clients.Core.Services("").List(ctx, metav1.ListOptions{})
@@ -45,26 +48,22 @@ func (a *App) release(ctx context.Context) error {
 		return fmt.Errorf("list the Services: %w", err)
 	}
 	marked := lo.Filter(lo.ToSlicePtr(all.Items), func(s *corev1.Service, _ int) bool {
-		hasFinalizer := ownership.HasOwnFinalizer(s) || ownership.HasFinalizer(s) && isRecorded(records, s)
-		return hasFinalizer || report.HasConditions(s)
+		return ownership.HasOwnFinalizer(s) || ownership.HasFinalizer(s) && records[s.UID] != nil || report.HasConditions(s)
 	})
-	unrecorded := lo.Reject(marked, func(s *corev1.Service, _ int) bool { return isRecorded(records, s) })
-	others, err := a.otherOwners(ctx, unrecorded)
+	others, err := a.otherOwners(ctx, lo.Filter(marked, func(s *corev1.Service, _ int) bool { return records[s.UID] == nil }))
 	if err != nil {
 		return err
 	}
 	for _, service := range marked {
 		key := ownership.Key(service)
 		if others[key] != "" {
-			say(a.process.Out, "skipped %s: it belongs to %s", key, others[key])
+			say(a.process.Out, "skipped %s: it belongs to the installation in namespace %s", key, others[key])
 			continue
 		}
 		if err := a.releaseService(ctx, key); err != nil {
 			return err
 		}
-		for _, text := range hiddenFromHCCM(service, records) {
-			say(a.process.Out, "  %s", text)
-		}
+		a.warnAboutHCCM(service, records[service.UID])
 	}
 	if installed == nil && len(others) > 0 {
 		return fmt.Errorf("namespace %s has no installation, so Services were skipped; "+
@@ -94,32 +93,36 @@ func (a *App) releaseService(ctx context.Context, key string) error {
 	return err
 }
 
-// hiddenFromHCCM names the balancers of a Service that HCCM will neither update nor delete.
-func hiddenFromHCCM(service *corev1.Service, store *record.Store) (lines []string) {
-	key := ownership.Key(service)
-	for _, location := range store.LocationsOf(key) {
-		switch id := store.All()[record.BalancerKey(key, location)].Balancer.ID; {
+// recordedBalancers has the ID of each balancer of a Service by its location, which is empty for the usual one.
+type recordedBalancers map[string]int64
+
+// recordsIn returns what an installation has recorded, by the UID of the Service.
+func (a *App) recordsIn(ctx context.Context, namespace string) (map[types.UID]recordedBalancers, error) {
+	store, byUID := record.NewStore(a.clients.Core, namespace), map[types.UID]recordedBalancers{}
+	err := store.Load(ctx)
+	for key, known := range store.All() {
+		_, location := record.SplitKey(key)
+		byUID[known.UID] = lo.Assign(byUID[known.UID], recordedBalancers{location: known.Balancer.ID})
+	}
+	return byUID, err
+}
+
+// warnAboutHCCM names the balancers of a Service that HCCM will neither update nor delete.
+func (a *App) warnAboutHCCM(service *corev1.Service, balancers recordedBalancers) {
+	for _, location := range slices.Sorted(maps.Keys(balancers)) {
+		switch id := balancers[location]; {
 		case id == 0:
 		case location != "":
-			lines = append(lines, fmt.Sprintf("HCCM will not find its balancer in %s (ID %d); "+
-				"once you no longer need it, run: hcloud load-balancer delete %[2]d", location, id))
+			say(a.process.Out, "  HCCM will not find its balancer in %s (ID %s); "+
+				"once you no longer need it, run: hcloud load-balancer delete %[2]s", location, id)
 		case ownership.Class(service) != "":
-			lines = append(lines, fmt.Sprintf("HCCM will not find its balancer (ID %d): the Service has a class", id))
+			say(a.process.Out, "  HCCM will not find its balancer (ID %s): the Service has a class", id)
 		}
 	}
-	slices.Sort(lines)
-	return lines
 }
 
-func isRecorded(store *record.Store, service *corev1.Service) bool {
-	key := ownership.Key(service)
-	return slices.ContainsFunc(store.LocationsOf(key), func(location string) bool {
-		return store.All()[record.BalancerKey(key, location)].UID == service.UID
-	})
-}
-
-// otherOwners names, by key, the other installation that a Service belongs to. All use the same finalizers and
-// conditions. So the records decide.
+// otherOwners names, by key, the namespace of the other installation that a Service belongs to. All use the same
+// finalizers and conditions. So the records decide.
 func (a *App) otherOwners(ctx context.Context, services []*corev1.Service) (map[string]string, error) {
 	if len(services) == 0 {
 		return nil, nil
@@ -127,13 +130,11 @@ func (a *App) otherOwners(ctx context.Context, services []*corev1.Service) (map[
 	others := map[string]string{}
 	installations, err := a.listInstallations(ctx)
 	for _, configMap := range installations {
-		store := record.NewStore(a.clients.Core, configMap.Namespace)
-		if err := store.Load(ctx); err != nil {
-			return nil, err
-		}
+		records, failure := a.recordsIn(ctx, configMap.Namespace)
+		err = cmp.Or(err, failure)
 		for _, service := range services {
-			if isRecorded(store, service) {
-				others[ownership.Key(service)] = "the installation in namespace " + configMap.Namespace
+			if records[service.UID] != nil {
+				others[ownership.Key(service)] = configMap.Namespace
 			}
 		}
 	}

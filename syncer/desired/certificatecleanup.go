@@ -2,6 +2,7 @@ package desired
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -15,113 +16,96 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
-// certificateUse sums up the certificate choices of several listeners.
-type certificateUse struct {
+// certificates sums up what the listeners of all Services need.
+type certificates struct {
 	// wanted includes certificates that are not issued yet.
 	wanted sets.Set[int64]
-	// managed and uncertain hold the keys of the Services for which a choice had that flag.
-	managed, uncertain sets.Set[string]
+	// holders are the keys of the Services that have a certificate of their own.
+	// For those in uncertain, a missing or invalid setting hides which certificates are wanted.
+	holders, uncertain sets.Set[string]
 	changes            []hetzner.Change
+	waits              wait.List
 }
 
-func newCertificateUse() certificateUse {
-	return certificateUse{wanted: sets.New[int64](), managed: sets.New[string](), uncertain: sets.New[string]()}
+func newCertificates() *certificates {
+	return &certificates{wanted: sets.New[int64](), holders: sets.New[string](), uncertain: sets.New[string]()}
 }
 
-func (u *certificateUse) add(serviceKey string, choice certificateChoice) {
+func (u *certificates) add(serviceKey string, choice certificateChoice) {
 	u.wanted.Insert(choice.ids...).Insert(choice.heldBack...)
 	u.changes = append(u.changes, choice.changes...)
 	if choice.managed {
-		u.managed.Insert(serviceKey)
+		u.holders.Insert(serviceKey)
 	}
 	if choice.uncertain {
 		u.uncertain.Insert(serviceKey)
 	}
 }
 
-type unusedCertificates struct {
-	deletions []hetzner.Change
-	// holders are the keys of the Services that keep a certificate of their own.
-	holders sets.Set[string]
-	waits   wait.List
-}
-
-// findUnusedCertificates deletes the Services' own certificates that no wanted listener uses.
-func findUnusedCertificates(
-	s *settings.Spec, live *observe.State, use certificateUse, wanted []hetzner.Listener,
-) unusedCertificates {
-	result, inUse := unusedCertificates{holders: use.managed.Clone()}, use.wanted.Union(hetzner.CertificateIDs(wanted...))
+// deleteUnused deletes the Services' own certificates that no wanted listener uses.
+func (u *certificates) deleteUnused(s *settings.Spec, live *observe.State, wanted []hetzner.Listener) {
+	maps.Copy(u.wanted, hetzner.CertificateIDs(wanted...))
 	for _, service := range s.Services {
 		if service.Retired { // the certificates stay with its other balancers
 			continue
 		}
-		result.addUnusedUploads(service, inUse, live)
 		leavesManaged := service.IsLeaving() && service.Settings.CertificateType.Value == config.Managed
-		if !use.managed.Has(service.Key) && !service.Record.Certificates && !leavesManaged {
-			continue
+		if u.holders.Has(service.Key) || service.Record.Certificates || leavesManaged {
+			u.deleteUnusedOrders(service, live)
 		}
-		graceEnd := cmp.Or(service.Record.Left, live.Now).Add(live.Timings.CertificateGrace)
-		if !service.IsActive() && live.Now.Before(graceEnd) {
-			result.holders.Insert(service.Key)
-			result.waits = append(result.waits,
-				live.WaitFor(wait.ServiceToReturn, wait.Subject{Service: service.Key}).At(graceEnd))
-			continue
-		}
-		for _, c := range live.Catalog.CertificatesSince(service.Record.Left) {
-			if !live.HasOrdered(service.Member, c) {
-				continue
-			}
-			if service.IsActive() {
-				result.holders.Insert(service.Key)
-			}
-			usedElsewhere := slices.ContainsFunc(c.UsedBy,
-				func(id int64) bool { return id != live.Balancer.ID && live.Catalog.Balancer(id) != nil })
-			if !use.uncertain.Has(service.Key) && !inUse.Has(c.ID) && !usedElsewhere {
-				result.deleteManaged(service, c, live)
-			}
-		}
+		u.deleteUnusedUploads(service, live)
 	}
-	return result
 }
 
-// deleteManaged first keeps the certificate of an active Service for a while, so that an edit that is undone costs no order.
-func (u *unusedCertificates) deleteManaged(service *settings.Service, c hetzner.Certificate, live *observe.State) {
-	deletion := hetzner.DeleteCertificate{Certificate: c}
-	if service.IsActive() {
-		subject := wait.Subject{Service: service.Key, Step: hetzner.TraitsOf(deletion).Key}
-		grace := live.WaitFor(wait.ServiceToReturn, subject).Lasting(live.Timings.CertificateGrace, live.Now)
-		u.waits = append(u.waits, grace)
-		if !grace.Over {
-			return
-		}
-	}
-	u.deletions = append(u.deletions, deletion)
-}
-
-// addUnusedUploads deletes the certificates from Secrets that nobody needs. An
-// upload belongs to its namespace, so whichever Service stops using it last deletes it.
-// There is no grace period, because a new upload costs only a request.
-func (u *unusedCertificates) addUnusedUploads(service *settings.Service, inUse sets.Set[int64], live *observe.State) {
-	namesSecrets := len(settings.TLSSecretsOf(service.Member, live.Config)) > 0
-	if service.IsDormant() || !namesSecrets && !service.Record.Certificates {
+// deleteUnusedOrders first keeps a managed certificate for a while, so that an edit
+// or a deletion that is undone costs no order.
+func (u *certificates) deleteUnusedOrders(service *settings.Service, live *observe.State) {
+	subject, grace := wait.Subject{Service: service.Key}, live.Timings.CertificateGrace
+	if end := cmp.Or(service.Record.Left, live.Now).Add(grace); !service.IsActive() && live.Now.Before(end) {
+		u.holders.Insert(service.Key)
+		u.waits = append(u.waits, live.WaitFor(wait.ServiceToReturn, subject).At(end))
 		return
 	}
-	hasUploads := namesSecrets
+	isOther := func(id int64) bool { return id != live.Balancer.ID && live.Catalog.Balancer(id) != nil }
+	for _, c := range live.Catalog.CertificatesSince(service.Record.Left) {
+		if !live.HasOrdered(service.Member, c) {
+			continue
+		}
+		deletion := hetzner.DeleteCertificate{Certificate: c}
+		isUnused := !u.uncertain.Has(service.Key) && !u.wanted.Has(c.ID) && !slices.ContainsFunc(c.UsedBy, isOther)
+		if service.IsActive() {
+			u.holders.Insert(service.Key)
+		}
+		if service.IsActive() && isUnused {
+			subject.Step = hetzner.TraitsOf(deletion).Key
+			w := live.WaitFor(wait.ServiceToReturn, subject).Lasting(grace, live.Now)
+			u.waits, isUnused = append(u.waits, w), w.Over
+		}
+		if isUnused {
+			u.changes = append(u.changes, deletion)
+		}
+	}
+}
+
+// deleteUnusedUploads deletes the certificates from Secrets that nobody needs. An
+// upload belongs to its namespace, so whichever Service stops using it last deletes it.
+// There is no grace period, because a new upload costs only a request.
+func (u *certificates) deleteUnusedUploads(service *settings.Service, live *observe.State) {
+	hasUploads := len(settings.TLSSecretsOf(service.Member, live.Config)) > 0
+	if service.IsDormant() || !hasUploads && !service.Record.Certificates {
+		return
+	}
 	for _, c := range live.Catalog.CertificatesSince(service.Record.Left) {
 		namespace := live.UploadedFor(c)
 		if namespace == "" {
 			continue
 		}
 		hasUploads = hasUploads || live.Balancer.HasCertificate(c.ID)
-		if inUse.Has(c.ID) || isOnOtherBalancer(c, live) {
-			continue
-		}
 		// Another namespace deletes its own uploads. If it has left, one can remain that findUpload let us use.
-		if namespace != service.Namespace() && live.Catalog.HasCertificateRecord(namespace) ||
-			isInNamedSecret(namespace, c, live) {
-			continue
+		isOfOther := namespace != service.Namespace() && live.Catalog.HasCertificateRecord(namespace)
+		if !u.wanted.Has(c.ID) && !isOfOther && !isOnOtherBalancer(c, live) && !isInNamedSecret(namespace, c, live) {
+			hasUploads, u.changes = true, append(u.changes, hetzner.DeleteCertificate{Certificate: c})
 		}
-		hasUploads, u.deletions = true, append(u.deletions, hetzner.DeleteCertificate{Certificate: c})
 	}
 	if hasUploads && service.IsActive() {
 		u.holders.Insert(service.Key)

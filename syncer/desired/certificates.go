@@ -71,8 +71,7 @@ func existingCertificates(service *settings.Service, references []string, catalo
 		p := problem.Problem{Reason: problem.CertificateMissing, Subject: reference}
 		switch c, found := catalog.Certificate(reference); {
 		case !found:
-			p.Message = fmt.Sprintf("load-balancer.hetzner.cloud/http-certificates: the project has no certificate %s",
-				config.Quote(reference))
+			p.Message = "load-balancer.hetzner.cloud/http-certificates: the project has no certificate " + config.Quote(reference)
 			p.Remedy = "upload it to Hetzner, or use a name or ID that this command prints: hcloud certificate list"
 		case observe.IsOthersUpload(c, service.Namespace()):
 			p.Message = fmt.Sprintf("load-balancer.hetzner.cloud/http-certificates: certificate %s comes from a Secret of another namespace",
@@ -151,7 +150,7 @@ func orderLabels(service *settings.Service, live *observe.State) map[string]stri
 
 // checkLive reports the certificates of a live listener that expire. It also puts our labels on those that came with a
 // takeover, so that we clean them up, and the teardown of their old cluster does not.
-func (u *certificateUse) checkLive(
+func (u *certificates) checkLive(
 	service *settings.Service, current hetzner.Listener, live *observe.State,
 ) (found []problem.Problem) {
 	if len(current.HTTP.Certificates) == 0 {

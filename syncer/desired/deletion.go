@@ -48,10 +48,9 @@ func chooseDeletion(s *settings.Spec, live *observe.State, owners targetOwners) 
 	if live.Adopted() {
 		keep = HandedBack
 	}
-	isDormant := func(service *settings.Service) bool { return service.IsDormant() }
 	exists := func(service *settings.Service) bool { return service.Service != nil }
 	switch isLast := len(s.Active) == 0; {
-	case isLast && slices.ContainsFunc(s.Services, isDormant):
+	case isLast && slices.ContainsFunc(live.Members, ownership.Member.IsDormant):
 		return Deletion{Outcome: StillInUse}
 	case isLast && !live.Exists():
 		return Deletion{Outcome: Deleted}
@@ -107,8 +106,9 @@ func cleanUp(s *settings.Spec, live *observe.State, owners targetOwners) *Wanted
 	}
 	// Our listeners always go, because Kubernetes gives their node ports to other Services.
 	w.Balancer.Listeners = live.ForeignListeners()
-	certificates := findUnusedCertificates(s, live, newCertificateUse(), w.Balancer.Listeners)
-	w.Related = joinChanges(w.Related, certificates.deletions)
+	certificates := newCertificates()
+	certificates.deleteUnused(s, live, w.Balancer.Listeners)
+	w.Related = joinChanges(w.Related, certificates.changes)
 	w.HasCertificates, w.Waits = certificates.holders, certificates.waits
 	return w
 }

@@ -110,11 +110,12 @@ func serve(s *settings.Spec, live *observe.State, nodes selection, owners target
 	b.Location, b.Zone, b.Attachment, b.Public = place.location, place.zone, network.attachment, network.public
 	b.Type, b.Listeners, b.Targets = size.chosen, fittingListeners.all, fittingTargets.all
 	b.IPv4.PrimaryIP, b.IPv6.PrimaryIP = place.ipv4, place.ipv6
-	certificates := findUnusedCertificates(s, live, listeners.certificates, b.Listeners)
+	certificates := listeners.certificates
+	certificates.deleteUnused(s, live, b.Listeners)
 
 	w := &Wanted{
 		Action: Ensure, Balancer: b, Attachment: network.requested, Selector: targets.label.selector,
-		Related:  joinChanges(place.changes, listeners.certificates.changes, certificates.deletions),
+		Related:  joinChanges(place.changes, certificates.changes),
 		Removals: findRemovals(owners.ours, fittingTargets, nodes, targets, live),
 		Out:      targets.out, Refused: live.Refused, KeepsOthers: targets.keepsOthers,
 		NodeOf: fittingTargets.nodeOf, ForeignTargets: owners.foreign, OnDelete: chooseDeletion(s, live, owners),

@@ -17,7 +17,8 @@ import (
 type listeners struct {
 	Findings
 	all          []ownedListener
-	certificates certificateUse
+	certificates *certificates
+	excess       excess
 }
 
 type ownedListener struct {
@@ -27,16 +28,14 @@ type ownedListener struct {
 }
 
 func chooseListeners(s *settings.Spec, live *observe.State, network network) listeners {
-	result := listeners{certificates: newCertificateUse()}
+	result := listeners{certificates: newCertificates(), excess: findExcess(s, live)}
 	for _, listener := range live.ForeignListeners() {
 		result.all = append(result.all, ownedListener{Listener: listener})
 	}
 	var requested []ownedListener
-	hasHTTPS, tooMany := hasHTTPSPort(s, live), findExcess(s, live)
+	hasHTTPS := hasHTTPSPort(s, live)
 	for _, service := range s.Active {
-		ports := buildServicePorts(service, live, network.public, tooMany, &result.certificates)
-		result.add(ports.Findings)
-		withRedirect, unmet := withOneRedirect(ports.listeners, hasHTTPS)
+		withRedirect, unmet := withOneRedirect(result.askedBy(service, live, network.public), hasHTTPS)
 		result.Problems.Add(service.Key, unmet...)
 		for _, listener := range withRedirect {
 			requested = append(requested, ownedListener{listener, service})

@@ -15,18 +15,8 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/settings"
 )
 
-// servicePorts are the listeners that one Service asks for, before conflicts with other Services are resolved.
-type servicePorts struct {
-	Findings
-	listeners    []hetzner.Listener
-	certificates *certificateUse
-	excess       excess
-}
-
-func buildServicePorts(
-	service *settings.Service, live *observe.State, public bool, tooMany excess, certificates *certificateUse,
-) servicePorts {
-	p := servicePorts{certificates: certificates, excess: tooMany}
+// askedBy returns the listeners that one Service asks for, before conflicts with other Services are resolved.
+func (p *listeners) askedBy(service *settings.Service, live *observe.State, public bool) (asked []hetzner.Listener) {
 	named := lo.Map(service.Settings.Ports.Value, func(entry config.PortLayer, _ int) string { return entry.Port })
 	p.Problems.Add(service.Key, service.UnknownPorts(config.PortsKey, named)...)
 	var closed []string
@@ -48,18 +38,18 @@ func buildServicePorts(
 			listener.HTTP.Redirect, closed = false, append(closed, fmt.Sprint(hetzner.RedirectPort))
 		}
 		if ok {
-			p.listeners = append(p.listeners, listener)
+			asked = append(asked, listener)
 		}
 	}
 	if !live.Exists() && service.Settings.DisablePublic.Stated() && service.Settings.DisablePublic.Value {
 		closed = nil // there is no public balancer to report; the cause is that a private one cannot be created
 	}
-	p.Problems.Add(service.Key, service.ExplainClosedPorts(closed, public, len(p.listeners) > 0)...)
-	return p
+	p.Problems.Add(service.Key, service.ExplainClosedPorts(closed, public, len(asked) > 0)...)
+	return asked
 }
 
 // buildListener reports false if the port gets no listener.
-func (p *servicePorts) buildListener(
+func (p *listeners) buildListener(
 	service *settings.Service, port *settings.Port, live *observe.State,
 ) (hetzner.Listener, bool) {
 	s, current := &port.Settings, port.Live
@@ -117,7 +107,7 @@ func (p *servicePorts) buildListener(
 
 // skipOtherProtocol reports a port that is not TCP. UDP beside the same TCP
 // port is only a notice: it is how HTTP/3 is offered, and clients fall back to TCP.
-func (p *servicePorts) skipOtherProtocol(service *settings.Service, port corev1.ServicePort) {
+func (p *listeners) skipOtherProtocol(service *settings.Service, port corev1.ServicePort) {
 	besideTCP := service.TCPPort(int(port.Port)).Port != 0
 	p.skipPort(service, port, problem.Problem{
 		Reason: problem.UnsupportedProtocol, Notice: port.Protocol == corev1.ProtocolUDP && besideTCP,

@@ -264,7 +264,7 @@ func TLSSecretsOf(m ownership.Member, c *config.Config) (names []string) {
 			names = append(names, port.Settings.TLSSecrets.Value...)
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
+	return hetzner.SortedSet(names)
 }
 
 // OthersUploadRemedy is for a Service that names the upload of another namespace.
