@@ -33,8 +33,6 @@ type StageInput struct {
 	Firewall firewall.View
 	// LeaderSince is when this replica began to work, or zero in a run that writes nothing.
 	LeaderSince time.Time
-	// Explain asks for a verdict on every Node.
-	Explain bool
 }
 
 // StageResult holds what each stage returned.
@@ -54,10 +52,10 @@ type StageResult struct {
 // RunStages gives each stage the results of the earlier ones, which it does not modify.
 func RunStages(in StageInput) *StageResult {
 	r, live := &StageResult{Group: in.Group}, observe.Build(in.Input)
-	r.Live, r.Holds, r.LeaderSince, r.Explain = live, in.Holds, in.LeaderSince, in.Explain
+	r.Live, r.Holds, r.LeaderSince = live, in.Holds, in.LeaderSince
 	r.Spec = settings.Build(live)
 	settings.ApplyPolicy(r.Spec, live)
-	r.Wanted = desired.Build(r.Spec, live, in.Explain)
+	r.Wanted = desired.Build(r.Spec, live)
 	r.Records = desired.BuildRecords(r.Spec, live, r.Wanted)
 	r.Firewall = firewall.Observe(in.Firewall, r.Spec, live, r.Wanted, !in.LeaderSince.IsZero())
 	r.Plan = diff.Build(live.Balancer, r.Firewall.Allowed(r.Wanted), diff.History{
@@ -72,9 +70,7 @@ func RunStages(in StageInput) *StageResult {
 	}
 	r.Statuses = status.Build(r.Input)
 
-	r.Needs = live.Catalog.Needs
-	r.Needs.Balancer = wait.Latest(r.Needs.Balancer, r.Work.ReadAfter)
-	r.Memory = r.nextMemory()
+	r.Needs, r.Memory = live.Catalog.Needs, r.nextMemory()
 	return r
 }
 
@@ -84,10 +80,7 @@ func (r *StageResult) Key() string { return r.Writer().BalancerKey() }
 // nextMemory returns what later reconciles need of a result.
 func (r *StageResult) nextMemory() observe.Memory {
 	live, m := r.Live, r.Live.Memory
-	m.Waits, m.PodStops = slices.Concat(live.Catalog.Waits, r.Firewall.Waits, r.Work.Waits, r.Wanted.Waits), live.PodStops
-	for _, s := range r.Statuses {
-		m.Waits = append(m.Waits, s.Waits...)
-	}
+	m.Waits, m.PodStops = live.Catalog.Waits, live.PodStops
 	if r.Spec.Paused { // it is as the user wants it, so nothing is overdue
 		m.Waits = slices.DeleteFunc(m.Waits, func(w wait.Wait) bool { return w.Reason.Deadline > 0 })
 	}

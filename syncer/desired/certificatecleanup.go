@@ -24,7 +24,6 @@ type certificates struct {
 	// For those in uncertain, a missing or invalid setting hides which certificates are wanted.
 	holders, uncertain sets.Set[string]
 	changes            []hetzner.Change
-	waits              wait.List
 }
 
 func newCertificates() *certificates {
@@ -63,7 +62,7 @@ func (u *certificates) deleteUnusedOrders(service *settings.Service, live *obser
 	subject, grace := wait.Subject{Service: service.Key}, live.Timings.CertificateGrace
 	if end := cmp.Or(service.Record.Left, live.Now).Add(grace); !service.IsActive() && live.Now.Before(end) {
 		u.holders.Insert(service.Key)
-		u.waits = append(u.waits, live.WaitFor(wait.ServiceToReturn, subject).At(end))
+		live.Await(live.WaitFor(wait.ServiceToReturn, subject).At(end))
 		return
 	}
 	isOther := func(id int64) bool { return id != live.Balancer.ID && live.Catalog.Balancer(id) != nil }
@@ -78,8 +77,7 @@ func (u *certificates) deleteUnusedOrders(service *settings.Service, live *obser
 		}
 		if service.IsActive() && isUnused {
 			subject.Step = hetzner.TraitsOf(deletion).Key
-			w := live.WaitFor(wait.ServiceToReturn, subject).Lasting(grace, live.Now)
-			u.waits, isUnused = append(u.waits, w), w.Over
+			isUnused = !live.AwaitFor(live.WaitFor(wait.ServiceToReturn, subject), grace)
 		}
 		if isUnused {
 			u.changes = append(u.changes, deletion)

@@ -109,7 +109,7 @@ func cleanUp(s *settings.Spec, live *observe.State, owners targetOwners) *Wanted
 	certificates := newCertificates()
 	certificates.deleteUnused(s, live, w.Balancer.Listeners)
 	w.Related = joinChanges(w.Related, certificates.changes)
-	w.HasCertificates, w.Waits = certificates.holders, certificates.waits
+	w.HasCertificates = certificates.holders
 	return w
 }
 

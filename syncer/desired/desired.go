@@ -77,15 +77,15 @@ func (w *Wanted) ListenerOf(serviceKey string, port int) (hetzner.Listener, bool
 	return lo.Find(w.Listeners[serviceKey], func(l hetzner.Listener) bool { return l.Port == port })
 }
 
-// Build returns the desired state. With explain, it gives a verdict on every Node.
-func Build(s *settings.Spec, live *observe.State, explain bool) *Wanted {
+// Build returns the desired state.
+func Build(s *settings.Spec, live *observe.State) *Wanted {
 	if !live.Phase.Managed() {
 		return unmanaged(live)
 	}
 	if live.Adopted() && !live.Exists() && len(s.Active) > 0 {
 		return awaitAdopted(s, live)
 	}
-	nodes := selectNodes(s, live, explain)
+	nodes := selectNodes(s, live)
 	owners := splitTargets(s, live, nodes)
 	if len(s.Active) == 0 {
 		return cleanUp(s, live, owners)
@@ -128,7 +128,7 @@ func serve(s *settings.Spec, live *observe.State, nodes selection, owners target
 	}
 	w.add(nodes.Findings, owners.Findings, place.Findings, network.Findings, listeners.Findings, targets.Findings,
 		size.Findings, fittingListeners.Findings, fittingTargets.Findings, options.Findings,
-		Findings{Waits: certificates.waits}, findUnhealthyNodes(s, live, fittingTargets), ofList, ofRetirement)
+		findUnhealthyNodes(s, live, fittingTargets), ofList, ofRetirement)
 	w.ServingPorts = findServingPorts(s, live, w)
 	for _, service := range s.Services {
 		if service.Service != nil {

@@ -85,7 +85,8 @@ func useOf(node *kube.Node, service *settings.Service, live *observe.State) node
 		u.passes = u.passes || live.Balancer.TargetHealth[target][port.Live.Port] == hetzner.Healthy
 	}
 	if u.mayStopUnseen() && isTarget && u.policy != config.DrainOff {
-		live.Catalog.RereadHealth(wait.Latest(stops.Serving[node.Name], goneUntil.Add(-wait.SlowCheck)))
+		stoppedAt := wait.Latest(stops.Serving[node.Name], goneUntil.Add(-wait.SlowCheck))
+		live.Catalog.RecheckBalancer(stoppedAt.Add(-wait.FreshRead))
 	}
 	return u
 }

@@ -6,16 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/settings"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
 // Findings say what could not be done as asked. Each choice returns its own.
@@ -23,7 +20,6 @@ type Findings struct {
 	Problems problem.ByService
 	// PortErrors lists the Service ports that get no listener.
 	PortErrors []PortError
-	Waits      wait.List
 
 	verdicts []serviceVerdict
 	// blocksCreate means that a new balancer could end up in the wrong place, or be open to the wrong people.
@@ -55,15 +51,7 @@ func (f *Findings) add(parts ...Findings) {
 	for _, more := range parts {
 		f.Problems, f.PortErrors = append(f.Problems, more.Problems...), append(f.PortErrors, more.PortErrors...)
 		f.verdicts, f.blocksCreate = append(f.verdicts, more.verdicts...), f.blocksCreate || more.blocksCreate
-		f.Waits = append(f.Waits, more.Waits...)
 	}
-}
-
-// within notes a wait of fixed length, and reports whether it has time left.
-func (f *Findings) within(w wait.Wait, length time.Duration, live *observe.State) bool {
-	w = w.Lasting(length, live.Now)
-	f.Waits = append(f.Waits, w)
-	return !w.Over
 }
 
 // Verdicts returns the last verdict on each Node for a Service, sorted by the Node's name.

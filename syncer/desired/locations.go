@@ -89,8 +89,7 @@ func chooseRetirement(s *settings.Spec, live *observe.State, listRefused bool) (
 		notice.Message = "the balancer is no longer wanted, and stays until hcloud-lb-sync/retire-after is valid"
 	case live.Now.Before(deadline):
 		notice.Message = "the balancer is no longer wanted, and serves until " + formatTime(deadline)
-		retirement := live.Wait(wait.Retirement).About(formatTime(deadline))
-		found.Waits = append(found.Waits, retirement.At(deadline))
+		live.Await(live.Wait(wait.Retirement).About(formatTime(deadline)).At(deadline))
 	default:
 		live.Catalog.RecheckBalancers(deadline) // the others must be healthy now
 		if isReplaced {

@@ -34,8 +34,8 @@ func (sel selection) all(s *settings.Spec) (nodes []*kube.Node) {
 	return nodes
 }
 
-func selectNodes(s *settings.Spec, live *observe.State, explain bool) selection {
-	sel := selection{byService: map[string][]*kube.Node{}, reasons: map[*kube.Node]problem.Reason{}, explain: explain}
+func selectNodes(s *settings.Spec, live *observe.State) selection {
+	sel := selection{byService: map[string][]*kube.Node{}, reasons: map[*kube.Node]problem.Reason{}, explain: live.Explain}
 	for _, service := range s.Active {
 		if !service.ManagesTargets() {
 			continue
@@ -48,7 +48,7 @@ func selectNodes(s *settings.Spec, live *observe.State, explain bool) selection 
 			nodes, drained = splitDrained(service, nodes, live)
 			sel.drained = append(sel.drained, drained...)
 			for name, until := range live.PodStops[service.Key].JustGone {
-				sel.Waits = append(sel.Waits, live.WaitFor(wait.CheckToFail, wait.Subject{Service: service.Key}).About(name).At(until))
+				live.Await(live.WaitFor(wait.CheckToFail, wait.Subject{Service: service.Key}).About(name).At(until))
 			}
 		} else {
 			nodes = filter.lastTargets(skipped, len(s.Active) == 1)
@@ -61,7 +61,7 @@ func selectNodes(s *settings.Spec, live *observe.State, explain bool) selection 
 	return sel
 }
 
-// nodeFilter applies one Service's settings to Nodes, and adds to the selection's reasons and waits.
+// nodeFilter applies one Service's settings to Nodes, and adds to the selection's reasons.
 type nodeFilter struct {
 	*selection
 	*observe.State
@@ -69,7 +69,7 @@ type nodeFilter struct {
 }
 
 func (f nodeFilter) waits(reason *wait.Reason, node *kube.Node, length time.Duration) bool {
-	return f.within(f.WaitFor(reason, wait.Subject{Service: f.service.Key, Node: node.UID}).About(node.Name), length, f.State)
+	return f.AwaitFor(f.WaitFor(reason, wait.Subject{Service: f.service.Key, Node: node.UID}).About(node.Name), length)
 }
 
 // eligible looks at as few Nodes as it can.

@@ -35,6 +35,15 @@ const (
 	rankCount
 )
 
+// ranked is the result of a ranking.
+type ranked struct {
+	candidates [rankCount][]candidate
+	// drained are eligible, and are not candidates.
+	drained map[*kube.Node]drainedNode
+	// out holds the machines that are out for a while. The value is true if that is for their pods.
+	out map[hetzner.Target]bool
+}
+
 // ranking sorts the Nodes of all Services on a balancer into ranks.
 type ranking struct {
 	*observe.State
@@ -42,13 +51,10 @@ type ranking struct {
 	via    route
 
 	// covered holds the machines that need no further target.
-	covered    hetzner.TargetSet
-	candidates [rankCount][]candidate
+	covered hetzner.TargetSet
 	// added holds the Nodes that get traffic, through our target or a foreign one.
-	added   sets.Set[*kube.Node]
-	drained map[*kube.Node]drainedNode
-	// out holds the machines that are out for a while. The value is true if that is for their pods.
-	out map[hetzner.Target]bool
+	added sets.Set[*kube.Node]
+	ranked
 }
 
 // addNodes ranks one Service's Nodes. Once there are more candidates than any

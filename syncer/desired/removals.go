@@ -73,9 +73,9 @@ func removalOf(node *kube.Node, surplus []*kube.Node, nodes selection, targets *
 // ServingPort is one of our listen ports.
 type ServingPort struct {
 	Port int
-	// ready holds the wanted machines with a ready pod, and idle those without a serving pod.
-	// Both are nil if every target can serve the port.
-	ready, idle hetzner.TargetSet
+	// pods is nil if every target can serve the port. wanted names the Nodes of the targets.
+	pods   kube.Pods
+	wanted *Wanted
 	// notReady holds the machines whose Nodes are not Ready.
 	notReady hetzner.TargetSet
 	// HasPods means that the Service has endpoints, and HasReadyPod that one of them can serve.
@@ -87,15 +87,19 @@ type ServingPort struct {
 }
 
 // NeedsNode reports whether a target has a ready pod that no other target can lead to.
-func (p ServingPort) NeedsNode(target hetzner.Target) bool { return p.ready.Has(target.Machine()) }
+func (p ServingPort) NeedsNode(target hetzner.Target) bool {
+	return p.pods != nil && p.pods[p.wanted.NodeOf[target.Machine()]].Ready()
+}
 
 // CanBeServedBy is false under policy Local for a Node without a ready pod, whatever its last health check said.
 func (p ServingPort) CanBeServedBy(target hetzner.Target) bool {
-	return p.ready == nil || p.ready.Has(target.Machine())
+	return p.pods == nil || p.NeedsNode(target)
 }
 
 // IsIdleOn is true under policy Local for a Node without a serving pod. Removing its target loses nothing.
-func (p ServingPort) IsIdleOn(target hetzner.Target) bool { return p.idle.Has(target.Machine()) }
+func (p ServingPort) IsIdleOn(target hetzner.Target) bool {
+	return p.pods != nil && p.wanted.NodeName(target) != "" && !p.pods[p.wanted.NodeName(target)].Serving
+}
 
 // IsInDoubtOn is true for a Node that is not Ready. That it has passed its last health check proves nothing.
 func (p ServingPort) IsInDoubtOn(target hetzner.Target) bool { return p.notReady.Has(target.Machine()) }
@@ -112,7 +116,7 @@ func findServingPorts(s *settings.Spec, live *observe.State, w *Wanted) (ports [
 		pods, elsewhere := service.Pods, live.EndpointsWithoutNode.Has(service.Key)
 		// If no endpoint names a Node, Kubernetes does not tell us where the Service runs.
 		if service.IsLocal() && len(pods) > 0 {
-			port = localPort(pods, w)
+			port.pods, port.wanted = pods, w
 			// With ready pods on two Nodes, one is healthy by the time the next pod terminates.
 			justGone := len(live.PodStops[service.Key].JustGone) > 0
 			port.InRollout = pods.InRollout() && pods.CountReady() == 1 || pods.AnyReady() && justGone
@@ -125,21 +129,4 @@ func findServingPorts(s *settings.Spec, live *observe.State, w *Wanted) (ports [
 		}
 	}
 	return ports
-}
-
-func localPort(pods kube.Pods, w *Wanted) ServingPort {
-	port := ServingPort{ready: hetzner.TargetSet{}, idle: hetzner.TargetSet{}}
-	for machine, node := range w.NodeOf {
-		if pods[node].Ready() {
-			port.ready.Insert(machine)
-		} else if !pods[node].Serving {
-			port.idle.Insert(machine)
-		}
-	}
-	for machine, removal := range w.Removals {
-		if removal.Node != "" && !pods[removal.Node].Serving {
-			port.idle.Insert(machine)
-		}
-	}
-	return port
 }

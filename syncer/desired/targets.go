@@ -22,18 +22,15 @@ import (
 type targets struct {
 	Findings
 	// kept has the targets that are not ours to change.
-	kept       hetzner.Balancer
-	candidates [rankCount][]candidate
+	kept hetzner.Balancer
+	ranked
 	// notConsidered holds, by Service, the Nodes beyond the largest type's target limit.
 	notConsidered map[string][][]*kube.Node
 	// fallback replaces the candidates when no selected Node can be a target.
 	fallback []hetzner.Target
 	// keepsOthers means that no Node can be a target yet, so working targets that are not our Nodes stay.
 	keepsOthers bool
-	// drained are eligible, and are not candidates.
-	drained map[*kube.Node]drainedNode
-	out     map[hetzner.Target]bool
-	label   serverLabel
+	label       serverLabel
 }
 
 // count returns how many machines the balancer would have without a limit.
@@ -55,7 +52,8 @@ func chooseTargets(s *settings.Spec, live *observe.State, nodes selection, owner
 	}
 	t.label = chooseServerLabel(s, live, network.privateTargets)
 	r := &ranking{
-		State: live, active: s.Active, out: map[hetzner.Target]bool{}, drained: map[*kube.Node]drainedNode{}, added: sets.New[*kube.Node](), covered: coveredByForeignTargets(owners.foreign, live),
+		ranked: ranked{out: map[hetzner.Target]bool{}, drained: map[*kube.Node]drainedNode{}},
+		State:  live, active: s.Active, added: sets.New[*kube.Node](), covered: coveredByForeignTargets(owners.foreign, live),
 		via: route{zone: place.networkZone(live), networkID: network.attachment.Network, public: network.public, private: network.privateTargets, label: t.label.selector.Selector},
 	}
 	skipped := map[*settings.Service]*skippedNodes{}
@@ -68,7 +66,7 @@ func chooseTargets(s *settings.Spec, live *observe.State, nodes selection, owner
 		t.add(skipped[service].findings(len(r.added) > 0))
 	}
 	r.addOldAddresses(network)
-	t.candidates, t.drained, t.out = r.candidates, r.drained, r.out
+	t.ranked = r.ranked
 	if len(r.added) == 0 {
 		t.fallback = t.fallbackTargets(owners.ours, live)
 	}
@@ -130,7 +128,7 @@ func (t *targets) fallbackTargets(ours []hetzner.Target, live *observe.State) (k
 	t.keepsOthers = len(live.Nodes.All) > 0 && slices.ContainsFunc(ours, func(target hetzner.Target) bool {
 		return slices.Contains(lo.Values(live.Balancer.TargetHealth[target]), hetzner.Healthy)
 	})
-	if t.keepsOthers || t.within(live.Wait(wait.NodesToJoin), live.Timings.TargetGrace, live) {
+	if t.keepsOthers || live.AwaitFor(live.Wait(wait.NodesToJoin), live.Timings.TargetGrace) {
 		return ours
 	}
 	return nil

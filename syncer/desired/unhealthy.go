@@ -20,7 +20,7 @@ func findUnhealthyNodes(s *settings.Spec, live *observe.State, targets fittingTa
 		var names, ports, checked []string
 		why := "they have a ready pod"
 		for _, l := range live.ListenersFor(service.Member) {
-			failing := u.failingOn(l, service, targets.nodeOf, live)
+			failing := failingOn(l, service, targets.nodeOf, live)
 			if len(failing) == 0 {
 				continue
 			}
@@ -47,7 +47,7 @@ func everyNodePasses(l hetzner.Listener, service *settings.Service) bool {
 }
 
 // failingOn names a Node only when two reads, far enough apart, and all between them have shown it to fail.
-func (f *Findings) failingOn(l hetzner.Listener, service *settings.Service, nodeOf map[hetzner.Target]string, live *observe.State) (names []string) {
+func failingOn(l hetzner.Listener, service *settings.Service, nodeOf map[hetzner.Target]string, live *observe.State) (names []string) {
 	b, pods := &live.Balancer, service.Pods
 	if health := b.Health[l.Port]; health.Unhealthy == 0 || health.Healthy == 0 {
 		return nil
@@ -68,7 +68,7 @@ func (f *Findings) failingOn(l hetzner.Listener, service *settings.Service, node
 			continue
 		}
 		w := live.WaitFor(wait.Recovery, wait.Subject{Node: node.UID, Port: l.Port}).About(node.Name)
-		f.Waits = append(f.Waits, w)
+		live.Await(w)
 		if b.ReadAt.Sub(w.Since) >= grace+l.Check.Delay() {
 			names = append(names, node.Name)
 		}

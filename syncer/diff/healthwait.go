@@ -60,7 +60,7 @@ func (in Input) healthWaits() (waits wait.List, overdue bool) {
 // pollHealth reads the balancer twice in each check interval, and less often the longer it waits.
 // When the pause reaches the resync interval, the audits are enough. While requests fail and a
 // quick check is about to pass, it reads twice as often.
-func (in Input) pollHealth(work *Work, waits wait.List) {
+func (in Input) pollHealth(waits wait.List) {
 	b, now := &in.Live.Balancer, in.Live.Now
 	if len(in.Plan.Awaited) == 0 || len(b.Listeners) == 0 {
 		return
@@ -76,6 +76,6 @@ func (in Input) pollHealth(work *Work, waits wait.List) {
 		pause = wait.MinPoll / 2
 	}
 	// The first look is at fresh health, so that a drain is not delayed by an old read.
-	work.ReadAfter = wait.Latest(work.ReadAfter, now.Add(-pause*3/4), since.Add(-wait.FreshRead))
-	work.Waits = append(work.Waits, in.Live.Wait(wait.HealthRead).At(b.ReadAt.Add(pause)))
+	in.Live.Catalog.RecheckBalancer(wait.Latest(now.Add(-pause*3/4), since.Add(-wait.FreshRead)))
+	in.Live.Await(in.Live.Wait(wait.HealthRead).At(b.ReadAt.Add(pause)))
 }

@@ -21,7 +21,7 @@ var replaced = All(LiveNodes(8), Set(config.NodeSelectorKey, "new"),
 	})
 
 func TestRemovalWaitsForHealth(t *testing.T) {
-	is := Table(t, func(r *Result) []*wait.Reason { return Reasons(r.Work.Waits) })
+	is := Table(t, func(r *Result) []*wait.Reason { return Reasons(r.Memory.Waits) })
 	is("unchecked", List(wait.Health, wait.Replacement, wait.HealthRead), replaced)
 	is("healthy", nil, replaced, func(f *Fixture) {
 		f.Balancer.TargetHealth[add8.Target] = map[int]hetzner.HealthStatus{80: hetzner.Healthy}
@@ -39,7 +39,7 @@ func TestHealthIsOverdue(t *testing.T) {
 
 func TestHealthIsReadLessOftenTheLongerItTakes(t *testing.T) {
 	pause := Table(t, func(r *Result) time.Duration {
-		if w := r.Work.Waits.Find(wait.HealthRead); w.Reason != nil {
+		if w := r.Memory.Waits.Find(wait.HealthRead); w.Reason != nil {
 			return w.Until.Sub(r.Live.Now)
 		}
 		return 0

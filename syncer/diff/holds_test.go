@@ -31,7 +31,7 @@ func TestHolds(t *testing.T) {
 		starts []string
 		waits  []*wait.Reason
 	}
-	is := Table(t, func(r *Result) work { return work{started(r), Reasons(r.Work.Waits)} })
+	is := Table(t, func(r *Result) work { return work{started(r), Reasons(r.Memory.Waits)} })
 	starts := func(kind string) work { return work{starts: List(kind)} }
 	waits := func(reason *wait.Reason) work { return work{waits: List(reason)} }
 

@@ -46,19 +46,18 @@ type Work struct {
 
 	// TakenOut are the machines that are out or about to be, and those that are not back yet.
 	TakenOut hetzner.TargetSet
-	// ReadAfter is set if the work is valid only with a read of the balancer after that time.
-	ReadAfter time.Time
-	// Waits say why the rest of the plan is not done now.
-	Waits wait.List
 	// HealthOverdue means that the checks for which the plan waits should have passed by now.
 	HealthOverdue bool
 }
 
-// Schedule returns the work that may be done now.
+// Schedule returns the work that may be done now. It notes what the rest of the plan waits for, and
+// how new the read of the balancer has to be for the work to be valid.
 func Schedule(in Input) (work Work) {
 	live := in.Live
+	in.awaitSteps()
 	forHealth, overdue := in.healthWaits()
-	work.Waits, work.HealthOverdue, work.TakenOut = slices.Concat(in.planWaits(), forHealth), overdue, in.takenOut()
+	live.Await(forHealth...)
+	work.HealthOverdue, work.TakenOut = overdue, in.takenOut()
 	// A balancer that never gets its address must not keep its Service from being deleted.
 	deletesUnfinished := live.Phase == observe.Provisioning && live.HasLeavingMember()
 	trustedFrom := in.LeaderSince.Add(hetzner.ReadLag)
@@ -70,24 +69,24 @@ func Schedule(in Input) (work Work) {
 		return work
 	case live.ServerLabels.PendingExcept(in.Wanted.Selector):
 		// A label that is no longer wanted is still being written. Wait for it, or it would stay on the server for ever.
-		work.Waits = slices.Insert(work.Waits, 0, in.Live.Wait(wait.ServerLabels).At(live.Now.Add(wait.Tick)))
+		live.Await(live.Wait(wait.ServerLabels).At(live.Now.Add(wait.Tick)))
 		return work
 	case live.Exists() && live.Balancer.ReadAt.Before(trustedFrom) && in.removesSomething():
 		// Hetzner's reads can lag, and may not show the previous leader's last writes.
 		// So a new leader removes nothing until it has read the balancer again.
-		work.Waits = append(work.Waits, in.Live.Wait(wait.Leader).At(trustedFrom))
+		live.Await(live.Wait(wait.Leader).At(trustedFrom))
 		if !live.Now.Before(trustedFrom) {
-			work.ReadAfter = trustedFrom
+			live.Catalog.RecheckBalancer(trustedFrom)
 		}
 		return work
 	}
 	if len(in.Plan.Steps) > 0 {
-		work = in.withFirstStep(work)
+		in.startFirstStep(&work)
 	} else if in.mayFinalize() {
 		work.Finalize = in.leaving()
 	}
 	if len(work.Start) == 0 { // otherwise the end of the step queues the key again
-		in.pollHealth(&work, forHealth)
+		in.pollHealth(forHealth)
 	}
 	// A Service that cannot get its balancer yet must not forget that it is private.
 	isPrivate := slices.ContainsFunc(in.Records, func(r desired.Records) bool { return r.Next.Private })
@@ -97,37 +96,33 @@ func Schedule(in Input) (work Work) {
 	return work
 }
 
-// planWaits returns the wait for the running or next step, and those of the skipped steps.
-func (in Input) planWaits() (waits wait.List) {
-	switch b := &in.Live.Balancer; {
-	case b.BusyWith != nil:
-		waits = append(waits, in.Live.Wait(wait.Change).About(b.BusyWith.Describe(*b).Action))
+// awaitSteps notes the wait for the running or next step, and those of the skipped steps.
+func (in Input) awaitSteps() {
+	switch live := in.Live; {
+	case live.Balancer.Busy():
+		live.Await(live.Wait(wait.Change).About(live.Balancer.BusyWith.Describe(live.Balancer).Action))
 	case len(in.Plan.Steps) > 0 && !in.LeaderSince.IsZero():
-		first, reason := in.Plan.Steps[0], wait.Change
-		if first.Creates() {
-			reason = wait.Create
-		}
-		attempt := attemptOf(first, in.Live)
-		w := in.Live.Wait(reason).About(first.Description.Action).At(attempt.RetryAt)
+		first := in.Plan.Steps[0]
+		attempt := attemptOf(first, live)
+		w := live.Wait(lo.Ternary(first.Creates(), wait.Create, wait.Change))
 		w.Err = attempt.Err
-		waits = append(waits, w)
+		live.Await(w.About(first.Description.Action).At(attempt.RetryAt))
 	}
-	for _, step := range slices.Concat(in.Plan.Skipped, in.Plan.Steps) {
+	for _, step := range in.Plan.Skipped {
 		if w := in.Holds.WaitOf(step, in.Live); w.Reason != nil {
-			waits = append(waits, w)
+			in.Live.Await(w)
 		}
 	}
-	return waits
 }
 
-// withFirstStep starts the first step, unless it is in the short backoff of a transient failure.
-func (in Input) withFirstStep(work Work) Work {
+// startFirstStep starts the first step, unless it is in the short backoff of a transient failure.
+func (in Input) startFirstStep(work *Work) {
 	first, now := in.Plan.Steps[0], in.Live.Now
 	if attemptOf(first, in.Live).RetryAt.After(now) {
-		return work
+		return
 	}
 	if first.NeedsFreshRead && !in.LeaderSince.IsZero() {
-		work.ReadAfter = wait.Latest(now.Add(-wait.FreshRead), in.Live.EditedAt)
+		in.Live.Catalog.RecheckBalancer(wait.Latest(now.Add(-wait.FreshRead), in.Live.EditedAt))
 	}
 	// Servers are labelled at the same time. Additions and removals are not mixed, because one may depend on the other.
 	work.Start = in.Plan.Steps[:1]
@@ -139,7 +134,6 @@ func (in Input) withFirstStep(work Work) Work {
 			work.TakenOut.Insert(step.Target.Machine())
 		}
 	}
-	return work
 }
 
 // takenOut counts a machine as out while its removal or its return is running.

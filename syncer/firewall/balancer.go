@@ -37,7 +37,6 @@ type State struct {
 	KeepsFinalizers bool
 	// Problem is set once we no longer expect the rules to change soon.
 	Problem *problem.Problem
-	Waits   wait.List
 
 	// holds is false in a run that writes nothing, because no port would ever open.
 	holds bool
@@ -128,7 +127,7 @@ func (s *State) await(reason *wait.Reason, detail, consequence string) {
 		s.Problem = new(*failure)
 		s.Problem.Message = consequence + ": " + failure.Message
 	}
-	s.Waits = wait.List{w}
+	s.live.Await(w)
 }
 
 // Allowed returns what may be planned now. A new balancer starts without listeners,

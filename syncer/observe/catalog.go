@@ -95,7 +95,7 @@ func (c *Catalog) AwaitHealth(w wait.Wait, check hetzner.Check, polls bool) (pen
 	due := w.Since.Add(wait.KubeProxySync + check.Delay() + hetzner.ReadLag)
 	pause := max(wait.MinPoll, interval/3, c.Now.Sub(due)/2)
 	if polls && pause < c.Resolver.Config.ResyncInterval {
-		require(&c.Needs.Balancer, c.Now.Add(-pause*3/4))
+		c.RecheckBalancer(c.Now.Add(-pause * 3 / 4))
 		w.Until = readAt.Add(pause)
 	}
 	c.Waits = append(c.Waits, w)
@@ -114,6 +114,9 @@ func (c *Catalog) RecheckServers() { require(&c.Needs.Servers, c.recent()) }
 
 // RecheckBalancers asks for a listing of the balancers that is newer than an event.
 func (c *Catalog) RecheckBalancers(event time.Time) { require(&c.Needs.Balancers, event) }
+
+// RecheckBalancer asks for a read of the group's balancer that is newer than an event.
+func (c *Catalog) RecheckBalancer(event time.Time) { require(&c.Needs.Balancer, event) }
 
 // RecheckNetworks is RecheckServers for networks.
 func (c *Catalog) RecheckNetworks() { require(&c.Needs.Networks, c.recent()) }

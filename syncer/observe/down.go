@@ -74,7 +74,7 @@ func attemptsWhileDown(s *State) Attempts {
 	}
 	w := s.Wait(wait.OldAddress).Lasting(wait.UnhealthyGrace, s.Now)
 	if !w.Over {
-		s.Catalog.Waits = append(s.Catalog.Waits, w)
+		s.Await(w)
 		return attempts
 	}
 	for key, a := range rolledBack {

@@ -38,6 +38,8 @@ type Input struct {
 	Memory Memory
 	// Ended are the steps that have ended since Memory was returned.
 	Ended []StepResult
+	// Explain asks for a verdict on every Node. The result is then only shown, and nothing is written.
+	Explain bool
 	// EditedAt is when an edit of a Service of the group last took effect.
 	EditedAt time.Time
 	Now      time.Time
@@ -128,6 +130,16 @@ func (in *Input) Wait(reason *wait.Reason) wait.Wait { return in.WaitFor(reason,
 // WaitFor is Wait for a reason that a balancer can have several times.
 func (in *Input) WaitFor(reason *wait.Reason, subject wait.Subject) wait.Wait {
 	return in.Memory.Waits.Continue(reason, subject, in.Now)
+}
+
+// Await notes waits of this reconcile. The next one continues them.
+func (s *State) Await(waits ...wait.Wait) { s.Catalog.Waits = append(s.Catalog.Waits, waits...) }
+
+// AwaitFor notes a wait of fixed length, and reports whether it has time left.
+func (s *State) AwaitFor(w wait.Wait, length time.Duration) bool {
+	w = w.Lasting(length, s.Now)
+	s.Await(w)
+	return !w.Over
 }
 
 // Exists reports whether the group has a balancer.

@@ -63,7 +63,7 @@ func waitsForOriginal(s *State) bool {
 	case !mayRecover || s.Now.Sub(w.Since) >= wait.OriginalGrace:
 		return false
 	}
-	s.Catalog.Waits = append(s.Catalog.Waits, w)
+	s.Await(w)
 	return true
 }
 

@@ -106,8 +106,3 @@ func (s *State) ChecksWarn(m ownership.Member) bool {
 func IsSlow(l hetzner.Listener) bool {
 	return l.Check.Delay() > wait.SlowCheck
 }
-
-// RereadHealth asks for a read of the balancer from after an event.
-func (c *Catalog) RereadHealth(event time.Time) {
-	require(&c.Needs.Balancer, event.Add(-wait.FreshRead))
-}

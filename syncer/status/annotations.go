@@ -61,7 +61,7 @@ func typeEffect(o outcome) noEffect {
 func zoneEffect(o outcome) noEffect {
 	s, b := &o.Spec.Balancer, &o.Wanted.Balancer
 	zone := o.Live.Catalog.ZoneOf(b.Location)
-	origin := settings.Origin(config.LocationKey, s.Location.Source, o.service.Stated)
+	origin := settings.Origin(config.LocationKey, s.Location.Source, o.Stated)
 	return noEffectIf(s.Location.Value != "" && s.Zone.Value != "" && zone != "" && zone != s.Zone.Value,
 		fmt.Sprintf("%s wins, and %s is in %s", origin, b.Location, zone),
 		"remove the zone, or state a location in it")
@@ -92,7 +92,7 @@ func leavesTargetsAlone(service *settings.Service) bool {
 }
 
 func needsServiceTargets(o outcome) noEffect {
-	return noEffectIf(leavesTargetsAlone(o.service), "hcloud-lb-sync/targets is none", "remove one of them")
+	return noEffectIf(leavesTargetsAlone(o.Service), "hcloud-lb-sync/targets is none", "remove one of them")
 }
 
 // needsOurTargets is for a setting of the whole balancer, which any Service's targets give an effect.
@@ -112,7 +112,7 @@ func onDeleteEffect(o outcome) noEffect {
 func shareWithEffect(o outcome) noEffect {
 	owner := o.Spec.Services[0]
 	return noEffectIf(
-		o.service != owner && !slices.Equal(o.service.Settings.ShareWith.Value, owner.Settings.ShareWith.Value),
+		o.Service != owner && !slices.Equal(o.Settings.ShareWith.Value, owner.Settings.ShareWith.Value),
 		"only the list of Service "+owner.Key+" counts, which owns the balancer", "state it there")
 }
 
@@ -138,7 +138,7 @@ func needsStickySessions(o outcome) noEffect {
 func redirectEffect(o outcome) noEffect {
 	return cmp.Or(
 		needsHTTPS(o),
-		noEffectIf(o.listener.Port == hetzner.RedirectPort && len(o.Wanted.Listeners[o.service.Key]) == 1,
+		noEffectIf(o.listener.Port == hetzner.RedirectPort && len(o.Wanted.Listeners[o.Key]) == 1,
 			"the only listener is on port 80", "serve https on port 443, or remove the setting"),
 	)
 }

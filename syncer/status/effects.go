@@ -15,7 +15,7 @@ import (
 // outcome is what the earlier stages made of one Service. For a listener setting, it also has one of its ports.
 type outcome struct {
 	Input
-	service  *settings.Service
+	*settings.Service
 	port     *settings.Port
 	listener hetzner.Listener
 }
@@ -33,8 +33,8 @@ func noEffectIf(ignored bool, why, remedy string) noEffect {
 // ignoredAnnotations returns one notice for each cause that leaves annotations of the Service without effect.
 // A value that loses against a stronger one gets none: that order is documented, and people use it on purpose.
 func ignoredAnnotations(o outcome) (found []problem.Problem) {
-	entries := slices.Clone(o.service.Stated)
-	for _, port := range o.service.Ports {
+	entries := slices.Clone(o.Stated)
+	for _, port := range o.Ports {
 		entries = append(entries, port.Stated...)
 	}
 	// The settings stage reports an invalid value.
@@ -57,11 +57,11 @@ func (o outcome) effectOf(entry config.Entry) (cause noEffect) {
 	case entry.IsDefault(): // templates often write out every default
 		return cause
 	}
-	for _, port := range o.service.Ports {
+	for _, port := range o.Ports {
 		if !slices.Contains(port.Stated, entry) {
 			continue
 		}
-		listener, isServed := o.Wanted.ListenerOf(o.service.Key, int(port.Port))
+		listener, isServed := o.Wanted.ListenerOf(o.Key, int(port.Port))
 		o.port, o.listener = port, listener
 		cause = rule(o)
 		if !isServed || port.Settings.Protocol.Invalid || cause.why == "" {

@@ -16,11 +16,9 @@ import (
 )
 
 // unmetSettings explains each annotation and field that does not do what it asks for.
-func unmetSettings(service *settings.Service, in Input) []problem.Problem {
-	o := outcome{Input: in, service: service}
-	ofFields := slices.Concat(ipFamiliesEffect(o), loadBalancerIPEffect(o), plainHTTPToTLSPorts(o),
-		foreignListenerEffect(o), sessionAffinityEffect(o))
-	return slices.Concat(ofFields, ignoredAnnotations(o), readOnlyAnnotations(o))
+func unmetSettings(o outcome) []problem.Problem {
+	return slices.Concat(ipFamiliesEffect(o), loadBalancerIPEffect(o), plainHTTPToTLSPorts(o), foreignListenerEffect(o),
+		sessionAffinityEffect(o), ignoredAnnotations(o), readOnlyAnnotations(o))
 }
 
 // readOnlyAnnotations is silent about a value that describes the balancer, as those that HCCM wrote do.
@@ -31,7 +29,7 @@ func readOnlyAnnotations(o outcome) (found []problem.Problem) {
 		{config.ReadOnlyIPv4, b.IPv4.IP, "to choose the address, create the Service with a Primary IP in spec.loadBalancerIP"},
 		{config.ReadOnlyIPv6, b.IPv6.IP, "remove it"},
 	} {
-		text := settings.NormalAddress(o.service.Service.Annotations[row.name])
+		text := settings.NormalAddress(o.Member.Service.Annotations[row.name])
 		if text != "" && text != row.live && b.HasAddress() {
 			cause := noEffect{"it is read-only, and the balancer has " + config.Quote(row.live), row.remedy}
 			found = append(found, ignoredNotice(row.name, cause))
@@ -41,13 +39,13 @@ func readOnlyAnnotations(o outcome) (found []problem.Problem) {
 }
 
 func plainHTTPToTLSPorts(o outcome) (found []problem.Problem) {
-	for _, port := range o.service.Ports {
+	for _, port := range o.Ports {
 		protocol := port.Settings.Protocol.Or("tcp")
 		if l, isForeign := o.foreignListener(port); isForeign {
 			protocol = l.Protocol
 		}
 		if protocol == "tcp" || port.Settings.DestinationPort.Given() ||
-			!expectsTLS(port, o.service.Ports) {
+			!expectsTLS(port, o.Ports) {
 			continue
 		}
 		found = append(found, problem.Problem{
@@ -92,13 +90,13 @@ func isTLSName(name string) bool {
 // foreignListener returns the listener of another tool that serves a port of the Service.
 func (o outcome) foreignListener(port *settings.Port) (hetzner.Listener, bool) {
 	l, ok := o.Live.Balancer.Listener(int(port.Port))
-	leadsHere := ok && o.Live.Serves(o.service.Member, l)
-	return l, leadsHere && o.Live.Adopted() && !o.Live.OwnsListener(o.service.Member, l)
+	leadsHere := ok && o.Live.Serves(o.Member, l)
+	return l, leadsHere && o.Live.Adopted() && !o.Live.OwnsListener(o.Member, l)
 }
 
 // foreignListenerEffect reports the ports on which the listener of another tool is not what the Service states.
 func foreignListenerEffect(o outcome) (found []problem.Problem) {
-	for _, port := range o.service.Ports {
+	for _, port := range o.Ports {
 		l, isForeign := o.foreignListener(port)
 		protocol, proxy := port.Settings.Protocol, port.Settings.ProxyProtocol
 		var names []string
@@ -123,7 +121,7 @@ func foreignListenerEffect(o outcome) (found []problem.Problem) {
 
 // loadBalancerIPEffect is about an address that the balancer has. Package desired reports any other.
 func loadBalancerIPEffect(o outcome) []problem.Problem {
-	address := o.service.Address()
+	address := o.Address()
 	isPublic := address == o.Live.Balancer.IPv4.IP || address == o.Live.Balancer.IPv6.IP
 	switch {
 	case address != "" && isPublic && !o.Wanted.Balancer.Public:
@@ -145,7 +143,7 @@ func loadBalancerIPEffect(o outcome) []problem.Problem {
 const SessionAffinity = "sessionAffinity"
 
 func sessionAffinityEffect(o outcome) []problem.Problem {
-	if o.service.Service.Spec.SessionAffinity != corev1.ServiceAffinityClientIP {
+	if o.Member.Service.Spec.SessionAffinity != corev1.ServiceAffinityClientIP {
 		return nil
 	}
 	return []problem.Problem{{
@@ -159,10 +157,10 @@ func sessionAffinityEffect(o outcome) []problem.Problem {
 }
 
 func ipFamiliesEffect(o outcome) []problem.Problem {
-	usesNodePorts := slices.ContainsFunc(o.service.Ports,
+	usesNodePorts := slices.ContainsFunc(o.Ports,
 		func(p *settings.Port) bool { return !p.Settings.DestinationPort.Given() })
 	isIPv4 := func(t hetzner.Target) bool { return !strings.Contains(t.IP, ":") }
-	if o.service.ServesIPv4() || !usesNodePorts || !slices.ContainsFunc(o.Wanted.Balancer.Targets, isIPv4) {
+	if o.ServesIPv4() || !usesNodePorts || !slices.ContainsFunc(o.Wanted.Balancer.Targets, isIPv4) {
 		return nil
 	}
 	return []problem.Problem{{

@@ -26,12 +26,12 @@ type failingPort struct {
 }
 
 // unhealthyPorts reports the listeners on which every target failed its check at the last read, once for each cause.
-func unhealthyPorts(service *settings.Service, listeners []hetzner.Listener, in Input) (found []problem.Problem) {
+func unhealthyPorts(o outcome, listeners []hetzner.Listener) (found []problem.Problem) {
 	var failing []failingPort
 	for _, listener := range listeners {
-		health := in.Live.Balancer.Health[listener.Port]
+		health := o.Live.Balancer.Health[listener.Port]
 		if health.Unhealthy > 0 && health.Healthy+health.Unknown == 0 {
-			o := outcome{in, service, service.TCPPort(listener.Port), listener}
+			o.port, o.listener = o.TCPPort(listener.Port), listener
 			failing = append(failing, o.diagnose(health))
 		}
 	}
@@ -55,7 +55,7 @@ func describeCheck(c hetzner.Check) string {
 
 // checkOrigin names the settings that chose the check's protocol and port.
 func (o outcome) checkOrigin() string {
-	if !o.Live.OwnsListener(o.service.Member, o.listener) {
+	if !o.Live.OwnsListener(o.Member, o.listener) {
 		return "set by the tool that made the listener"
 	}
 	if o.checksKubeProxy() {
@@ -119,45 +119,45 @@ func (o outcome) diagnose(health hetzner.PortHealth) failingPort {
 func (o outcome) pendingCause() (cause, remedy string) {
 	const pending = "the health checks are pending"
 	switch {
-	case !awaitChecks(o.service, o.listener, o.Input):
+	case !awaitChecks(o, o.listener):
 		return "", ""
-	case o.service.IsLocal() && o.service.Pods.InRollout():
+	case o.IsLocal() && o.Pods.InRollout():
 		return pending, "so that the old pod stays until the new pod's Node passes, set minReadySeconds: 10 in the Deployment"
 	}
 	return pending, "wait: the daemon reads them again"
 }
 
 // awaitChecks has the balancer read until a listener's checks pass, and reports whether they may still do so by themselves.
-func awaitChecks(service *settings.Service, listener hetzner.Listener, in Input) (pending bool) {
-	live := in.Live
+func awaitChecks(o outcome, listener hetzner.Listener) (pending bool) {
+	live := o.Live
 	w := live.WaitFor(wait.AnyHealthy, wait.Subject{Port: listener.Port}).About(fmt.Sprint(listener.Port))
 	w.Since = wait.Latest(w.Since, live.Memory.StepAt) // a new target or check needs its time too
 	if live.Memory.Generation == 0 {
 		// In plan and after a restart, only the status knows for how long the checks have failed.
-		for _, c := range service.Service.Status.Conditions {
+		for _, c := range o.Member.Service.Status.Conditions {
 			if c.Reason == string(problem.NoHealthyTarget) && c.Status == metav1.ConditionFalse {
 				w.Since = wait.Earliest(w.Since, c.LastTransitionTime.Time)
 			}
 		}
 	}
 	// A read must not delay a step, or spend the reserve.
-	canPass := service.Pods.AnyReady() || live.EndpointsWithoutNode.Has(service.Key)
-	polls := canPass && len(in.Plan.Steps) == 0 && !in.Holds.QuotaLow
+	canPass := o.Pods.AnyReady() || live.EndpointsWithoutNode.Has(o.Key)
+	polls := canPass && len(o.Plan.Steps) == 0 && !o.Holds.QuotaLow
 	return live.Catalog.AwaitHealth(w, listener.Check, polls)
 }
 
-func (o outcome) checksNodePort() bool { return o.service.HasNodePort(o.listener.Check.Port) }
+func (o outcome) checksNodePort() bool { return o.HasNodePort(o.listener.Check.Port) }
 
 func (o outcome) checksHealthNodePort() bool {
-	return o.listener.Check.Port == int(o.service.Service.Spec.HealthCheckNodePort)
+	return o.listener.Check.Port == int(o.Member.Service.Spec.HealthCheckNodePort)
 }
 
 // endpointsCause returns "" unless the check depends on endpoints, and they explain its failure.
 func (o outcome) endpointsCause() (cause, remedy string) {
 	const noneReady = "no pod of the Service is ready"
-	service, pods := o.service.Service, o.service.Pods
+	service, pods := o.Member.Service, o.Pods
 	checksHostPort := o.listener.Check.Port == o.listener.Destination && len(pods) > 0
-	switch withoutNode := o.Live.EndpointsWithoutNode.Has(o.service.Key); {
+	switch withoutNode := o.Live.EndpointsWithoutNode.Has(o.Key); {
 	case !o.checksNodePort() && !o.checksHealthNodePort() && !checksHostPort:
 		return "", ""
 	case pods.AnyReady():
@@ -178,12 +178,12 @@ func (o outcome) endpointsCause() (cause, remedy string) {
 
 // placementCause returns "" unless only Nodes with a ready pod can pass, and none of them is a target.
 func (o outcome) placementCause() (cause, remedy string) {
-	if !o.service.IsLocal() {
+	if !o.IsLocal() {
 		return "", ""
 	}
 	var names []string
 	matched := lo.Flatten(lo.Values(o.Live.Balancer.Matches))
-	for name, pods := range o.service.Pods {
+	for name, pods := range o.Pods {
 		switch node := o.Live.Nodes.Named(name); {
 		case !pods.Ready():
 		case node != nil && (o.Live.IsTarget(node) || slices.Contains(matched, node.Server)):
@@ -194,7 +194,7 @@ func (o outcome) placementCause() (cause, remedy string) {
 	}
 	slices.Sort(names)
 	return "no target has a ready pod: they are on " + problem.Nodes(names),
-		"run a pod on a target; to see why a Node is none, run hcloud-lb-sync plan " + o.service.Key
+		"run a pod on a target; to see why a Node is none, run hcloud-lb-sync plan " + o.Key
 }
 
 // connectionRemedies lists what can keep a check from connecting.
@@ -211,7 +211,7 @@ func (o outcome) connectionRemedies() []string {
 		return i.IP == source && ptr.Deref(i.IPMode, corev1.LoadBalancerIPModeVIP) == corev1.LoadBalancerIPModeVIP
 	}
 	private, _ := o.Live.UsesPrivateTargets()
-	if !private && slices.ContainsFunc(o.service.Published(), isBound) {
+	if !private && slices.ContainsFunc(o.Published(), isBound) {
 		remedies = append(remedies, "if kube-proxy runs in IPVS mode, it binds "+source+
 			" on every Node and the checks are dropped: set load-balancer.hetzner.cloud/hostname, "+
 			"or reach the Nodes with load-balancer.hetzner.cloud/use-private-ip")

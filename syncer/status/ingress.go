@@ -12,7 +12,6 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -21,16 +20,16 @@ import (
 )
 
 // ingress returns the addresses to publish, or nil to keep the published ones.
-func ingress(service *settings.Service, in Input) []corev1.LoadBalancerIngress {
-	s, b, published := &service.Settings, &in.Live.Balancer, service.Published()
+func ingress(o outcome) []corev1.LoadBalancerIngress {
+	s, b, published := &o.Settings, &o.Live.Balancer, o.Published()
 	mayHide := s.HideIPv6.Invalid && b.Public || s.HidePrivateIP.Invalid && b.Attachment.IP != ""
 	hasPrivate := slices.ContainsFunc(published,
-		func(i corev1.LoadBalancerIngress) bool { return isPrivate(i, in.Live) })
-	movesNetwork := hasPrivate && b.Attachment.IP == "" && in.Wanted.Balancer.Attachment.Network != 0
+		func(i corev1.LoadBalancerIngress) bool { return isPrivate(i, o.Live) })
+	movesNetwork := hasPrivate && b.Attachment.IP == "" && o.Wanted.Balancer.Attachment.Network != 0
 	if len(published) > 0 && (s.Hostname.Invalid || (mayHide || movesNetwork) && s.Hostname.Value == "") {
 		return nil
 	}
-	ports := portStatuses(service, in.Wanted.PortErrors)
+	ports := portStatuses(o)
 	if s.Hostname.Value != "" {
 		return []corev1.LoadBalancerIngress{{Hostname: s.Hostname.Value, Ports: ports}}
 	}
@@ -40,7 +39,7 @@ func ingress(service *settings.Service, in Input) []corev1.LoadBalancerIngress {
 			entries = append(entries, corev1.LoadBalancerIngress{IP: ip, IPMode: &mode, Ports: ports})
 		}
 	}
-	mode := publicIPMode(in)
+	mode := publicIPMode(o.Input)
 	add(b.IPv4.IP, mode, b.Public)
 	add(b.IPv6.IP, mode, b.Public && !s.HideIPv6.Value)
 	// external-dns would put a private address into public DNS, so a public balancer does not add one by default.
@@ -83,17 +82,17 @@ func publicIPMode(in Input) corev1.LoadBalancerIPMode {
 }
 
 // portStatuses is nil while every port is served, as it is under HCCM.
-func portStatuses(service *settings.Service, portErrors []desired.PortError) (statuses []corev1.PortStatus) {
+func portStatuses(o outcome) (statuses []corev1.PortStatus) {
 	reasons := map[corev1.ServicePort]problem.Reason{}
-	for _, e := range portErrors {
-		if e.ServiceKey == service.Key {
+	for _, e := range o.Wanted.PortErrors {
+		if e.ServiceKey == o.Key {
 			reasons[e.Port] = e.Reason
 		}
 	}
 	if len(reasons) == 0 {
 		return nil
 	}
-	for _, port := range service.Service.Spec.Ports {
+	for _, port := range o.Member.Service.Spec.Ports {
 		entry := corev1.PortStatus{Port: port.Port, Protocol: port.Protocol}
 		if reason, failed := reasons[port]; failed {
 			entry.Error = new(ownership.LabelPrefix + string(reason))
@@ -104,15 +103,15 @@ func portStatuses(service *settings.Service, portErrors []desired.PortError) (st
 }
 
 // addressProblems reports why clients cannot find or reach the balancer. usable is false if most of them cannot.
-func addressProblems(service *settings.Service, in Input) (found []problem.Problem, usable bool) {
-	s, b := &service.Settings, &in.Live.Balancer
-	if !b.Public && !in.Wanted.Balancer.Public && s.HidePrivateIP.Or(false) && s.Hostname.Value == "" &&
+func addressProblems(o outcome) (found []problem.Problem, usable bool) {
+	s, b := &o.Settings, &o.Live.Balancer
+	if !b.Public && !o.Wanted.Balancer.Public && s.HidePrivateIP.Or(false) && s.Hostname.Value == "" &&
 		!s.Hostname.Invalid {
 		return []problem.Problem{{
 			Reason: problem.AddressHidden,
 			Message: fmt.Sprintf("the status has no address: the balancer has no public interface "+
 				"(load-balancer.hetzner.cloud/disable-public-network), and %s hides the private address %s",
-				settings.Origin(config.DisablePrivateIngressKey, s.HidePrivateIP.Source, service.Stated), b.Attachment.IP),
+				settings.Origin(config.DisablePrivateIngressKey, s.HidePrivateIP.Source, o.Stated), b.Attachment.IP),
 			Remedy: "set load-balancer.hetzner.cloud/disable-private-ingress to false on this Service, " +
 				"or set load-balancer.hetzner.cloud/hostname",
 		}}, false
@@ -136,13 +135,13 @@ func addressProblems(service *settings.Service, in Input) (found []problem.Probl
 }
 
 // deprecatedType is a notice while the balancer could still be created again.
-func deprecatedType(in Input) []problem.Problem {
-	t := in.Live.Balancer.Type
-	if !t.Deprecated || t.Name != in.Wanted.Balancer.Type.Name {
+func deprecatedType(o outcome) []problem.Problem {
+	t := o.Live.Balancer.Type
+	if !t.Deprecated || t.Name != o.Wanted.Balancer.Type.Name {
 		return nil
 	}
 	p := problem.Problem{
-		Reason: problem.TypeDeprecated, Notice: !t.IsWithdrawn(in.Live.Now),
+		Reason: problem.TypeDeprecated, Notice: !t.IsWithdrawn(o.Live.Now),
 		Message: "Hetzner has deprecated the type " + t.Name,
 		Remedy:  "set load-balancer.hetzner.cloud/type to another type from: hcloud load-balancer-type list",
 	}

@@ -6,18 +6,17 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/settings"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
 // locationHealth follows the health of one of a Service's several balancers. It goes
 // by the times of the reads, so that nothing changes while Hetzner does not answer.
-func locationHealth(service *settings.Service, in Input) (health LocationHealth, waits wait.List) {
-	live, site := in.Live, service.Site()
+func locationHealth(o outcome) (health LocationHealth) {
+	live, site := o.Live, o.Site()
 	if site.Balancer == nil {
-		return health, nil
+		return health
 	}
-	readAt, isPublished := live.Balancer.ReadAt, service.Locations.IsPublished(site)
+	readAt, isPublished := live.Balancer.ReadAt, o.Locations.IsPublished(site)
 	wasDown, stable := live.Memory.Waits.Has(wait.LocationStable), live.Wait(wait.LocationStable)
 	if site.IsHealthy() {
 		health.Recovering = wasDown && !isPublished && readAt.Sub(stable.Since) < live.Timings.LocationRecovery
@@ -25,13 +24,13 @@ func locationHealth(service *settings.Service, in Input) (health LocationHealth,
 		down := live.Wait(wait.LocationHealthy)
 		health.Down = readAt.Sub(down.Since) >= live.Timings.LocationGrace
 		health.Recovering, stable.Since = wasDown || health.Down && isPublished, live.Now
-		waits = append(waits, down)
+		live.Await(down)
 	}
 	fails := func(l hetzner.Listener) bool { return !slices.Contains(site.HealthyPorts(), l.Port) }
 	if health.Recovering {
-		waits = append(waits, stable)
+		live.Await(stable)
 	} else if failing, found := lo.Find(live.Balancer.Listeners, fails); found && site.Wanted && !isPublished {
-		awaitChecks(service, failing, in) // so that a new address need not wait for the next audit
+		awaitChecks(o, failing) // so that a new address need not wait for the next audit
 	}
-	return health, waits
+	return health
 }

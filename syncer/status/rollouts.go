@@ -63,10 +63,10 @@ func rolledBack(node string) problem.Problem {
 }
 
 // rolloutAdvice tells what only the Service's owner can change so that a rolling update loses no request.
-func rolloutAdvice(service *settings.Service, in Input) (found []problem.Problem) {
-	listeners, stops := in.Wanted.Listeners[service.Key], in.Live.PodStops[service.Key]
-	found = replacementGap(service, listeners, stops.Replacement)
-	if !service.IsLocal() {
+func rolloutAdvice(o outcome) (found []problem.Problem) {
+	listeners, stops := o.Wanted.Listeners[o.Key], o.Live.PodStops[o.Key]
+	found = replacementGap(o, listeners, stops.Replacement)
+	if !o.IsLocal() {
 		return found
 	}
 	if slow, isSlow := lo.Find(listeners, observe.IsSlow); isSlow {
@@ -83,17 +83,17 @@ func rolloutAdvice(service *settings.Service, in Input) (found []problem.Problem
 }
 
 // replacementGap reports the time between the end of the last old pod and the first request that a new one could get.
-func replacementGap(service *settings.Service, listeners []hetzner.Listener, r observe.Replacement) []problem.Problem {
+func replacementGap(o outcome, listeners []hetzner.Listener, r observe.Replacement) []problem.Problem {
 	if r.Ready.IsZero() || r.Stopped.IsZero() || len(listeners) == 0 {
 		return nil
 	}
 	gap, remedy := r.Ready.Sub(r.Stopped), "run two replicas on different Nodes, with a PodDisruptionBudget"
-	check, isLocal := listeners[0].Check, service.IsLocal()
+	check, isLocal := listeners[0].Check, o.IsLocal()
 	if isLocal {
 		gap += check.Delay()
 	}
 	gap = gap.Round(time.Second)
-	if isLocal && check.Port == int(service.Service.Spec.HealthCheckNodePort) {
+	if isLocal && check.Port == int(o.Member.Service.Spec.HealthCheckNodePort) {
 		// kube-proxy fails the check of a terminating pod, so a longer preStop does not help.
 		gap = max(gap, r.Ready.Sub(r.Terminating).Round(time.Second))
 	} else {
@@ -124,9 +124,9 @@ func slowCheckNotice(l hetzner.Listener) problem.Problem {
 }
 
 // heldTakeover explains the listeners that still lead to somebody else's Nodes.
-func heldTakeover(service *settings.Service, in Input) (found []problem.Problem) {
-	for _, step := range in.Plan.Waiting {
-		_, isOwn := in.Wanted.ListenerOf(service.Key, step.Listener.Port)
+func heldTakeover(o outcome) (found []problem.Problem) {
+	for _, step := range o.Plan.Waiting {
+		_, isOwn := o.Wanted.ListenerOf(o.Key, step.Listener.Port)
 		switch {
 		case step.WaitsFor != wait.ReadyPod:
 		case isOwn:
@@ -140,7 +140,7 @@ func heldTakeover(service *settings.Service, in Input) (found []problem.Problem)
 				Reason: problem.TargetKept, Subject: fmt.Sprint("port ", step.Listener.Port),
 				Message: fmt.Sprintf("port %d and its targets stay: no Service here asks for it, and machines outside this cluster still serve it", step.Listener.Port),
 				Remedy: fmt.Sprintf("create its Service, or stop those machines, or run: hcloud load-balancer delete-service %d --listen-port %d",
-					in.Live.Balancer.ID, step.Listener.Port),
+					o.Live.Balancer.ID, step.Listener.Port),
 			})
 		}
 	}
@@ -148,21 +148,21 @@ func heldTakeover(service *settings.Service, in Input) (found []problem.Problem)
 }
 
 // unreachedPods returns a problem if no target has a pod that serves, and a Node that should be a target has a ready one.
-func unreachedPods(service *settings.Service, in Input) *problem.Problem {
-	pods := service.Pods
-	if !service.IsLocal() || len(in.Wanted.ForeignTargets) > 0 {
+func unreachedPods(o outcome) *problem.Problem {
+	pods := o.Pods
+	if !o.IsLocal() || len(o.Wanted.ForeignTargets) > 0 {
 		return nil
 	}
 	for name, presence := range pods {
-		if node := in.Live.Nodes.Named(name); presence.Serving && node != nil {
+		if node := o.Live.Nodes.Named(name); presence.Serving && node != nil {
 			// A removal counts even if its end could not be read.
-			target, isTarget := in.Live.TargetOf(node)
-			if isTarget && (in.Live.Phase == observe.Ready || !in.Live.Memory.TakenOut.Has(target.Machine())) {
+			target, isTarget := o.Live.TargetOf(node)
+			if isTarget && (o.Live.Phase == observe.Ready || !o.Live.Memory.TakenOut.Has(target.Machine())) {
 				return nil
 			}
 		}
 	}
-	nodes := lo.Filter(slices.Sorted(maps.Values(in.Wanted.NodeOf)), func(node string, _ int) bool { return pods[node].Ready() })
+	nodes := lo.Filter(slices.Sorted(maps.Values(o.Wanted.NodeOf)), func(node string, _ int) bool { return pods[node].Ready() })
 	if len(nodes) == 0 {
 		return nil
 	}

@@ -16,8 +16,6 @@ import (
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/firewall"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/settings"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
 // Input is the result of the earlier stages.
@@ -27,8 +25,6 @@ type Input struct {
 	Firewall firewall.State
 	// Work lists the writes that happen now.
 	Work diff.Work
-	// Explain means that the result is only shown, so an address need not wait for its record.
-	Explain bool
 }
 
 // Service is the status of one Service.
@@ -42,9 +38,8 @@ type Service struct {
 	Unreached *problem.Problem
 	// OnDelete says what deleting the Service does.
 	OnDelete string
-	// LocationHealth and Waits are zero unless the Service has several balancers.
+	// LocationHealth is zero unless the Service has several balancers.
 	LocationHealth
-	Waits wait.List
 }
 
 // Build returns the statuses in the order of the Services.
@@ -65,15 +60,16 @@ func Build(in Input) []Service {
 	}
 	all := make([]Service, len(in.Spec.Services))
 	for i, service := range in.Spec.Services {
-		s := Service{Problems: found.For(service.Key), OnDelete: describeDeletion(service, staying, in)}
+		o := outcome{Input: in, Service: service}
+		s := Service{Problems: found.For(service.Key), OnDelete: describeDeletion(o, staying)}
 		switch {
 		case !service.IsActive():
 		case in.Live.Phase == observe.Refused:
 			s.Problems = append(s.Problems, *in.Live.Refusal)
 		case in.Live.Phase.Managed():
-			s = s.withBalancer(service, in)
-			s.LocationHealth, s.Waits = locationHealth(service, in)
-			s.Problems = slices.Concat(s.Problems, heldTakeover(service, in), rolloutAdvice(service, in))
+			s = s.withBalancer(o)
+			s.LocationHealth = locationHealth(o)
+			s.Problems = slices.Concat(s.Problems, heldTakeover(o), rolloutAdvice(o))
 		}
 		s.Problems = problem.Sorted(problem.Cap(append(s.Problems, ofSteps...)))
 		all[i] = s
@@ -82,31 +78,31 @@ func Build(in Input) []Service {
 }
 
 // withBalancer adds what the live balancer does for an active Service.
-func (s Service) withBalancer(service *settings.Service, in Input) Service {
-	live, b := in.Live, &in.Live.Balancer
+func (s Service) withBalancer(o outcome) Service {
+	live, b := o.Live, &o.Live.Balancer
 	namesNodes := func(p problem.Problem) bool { return p.Node != "" }
-	explainedByNodes := service.Settings.NodeSelector.Invalid || slices.ContainsFunc(s.Problems, namesNodes)
+	explainedByNodes := o.Settings.NodeSelector.Invalid || slices.ContainsFunc(s.Problems, namesNodes)
 	awaitsAdopted := live.Adopted() && !live.Exists()
-	if !hasTargets(&in.Wanted.Balancer) && !explainedByNodes && !awaitsAdopted {
-		s.Problems = append(s.Problems, noTargets(service))
+	if !hasTargets(&o.Wanted.Balancer) && !explainedByNodes && !awaitsAdopted {
+		s.Problems = append(s.Problems, noTargets(o))
 	}
-	s.Problems = slices.Concat(s.Problems, unmetSettings(service, in), deprecatedType(in))
+	s.Problems = slices.Concat(s.Problems, unmetSettings(o), deprecatedType(o))
 	if !live.Exists() && live.Missing != 0 {
 		s.Ingress = []corev1.LoadBalancerIngress{} // the old address is no longer ours
 	}
 	// An address is published only after the record names its balancer.
-	if !live.Exists() || !b.HasAddress() || service.Record.AwaitsCreation() && in.Work.Records == nil && !in.Explain {
+	if !live.Exists() || !b.HasAddress() || o.Record.AwaitsCreation() && o.Work.Records == nil && !live.Explain {
 		return s
 	}
-	listeners := live.ListenersFor(service.Member)
-	if len(listeners) > 0 || len(service.Published()) > 0 && !service.AwaitsChoice {
-		s.Ingress = ingress(service, in)
+	listeners := live.ListenersFor(o.Member)
+	if len(listeners) > 0 || len(o.Published()) > 0 && !o.AwaitsChoice {
+		s.Ingress = ingress(o)
 	}
-	unhealthy := unhealthyPorts(service, listeners, in)
-	ofAddresses, usable := addressProblems(service, in)
+	unhealthy := unhealthyPorts(o, listeners)
+	ofAddresses, usable := addressProblems(o)
 	s.Problems = slices.Concat(s.Problems, unhealthy, ofAddresses)
 	s.Serving = usable && len(listeners) > 0 && hasTargets(b) && len(unhealthy) == 0
-	s.Unreached = unreachedPods(service, in)
+	s.Unreached = unreachedPods(o)
 	if s.Unreached != nil && s.Serving {
 		s.Serving, s.Problems = false, append(s.Problems, *s.Unreached)
 	}
@@ -123,33 +119,33 @@ func hasTargets(b *hetzner.Balancer) bool {
 	})
 }
 
-func noTargets(service *settings.Service) problem.Problem {
+func noTargets(o outcome) problem.Problem {
 	p := problem.Problem{Reason: problem.NoTargets, Message: "the balancer has no target", Remedy: "add a Node that the Service selects"}
-	if service.Settings.Targets.Value == config.TargetNone {
+	if o.Settings.Targets.Value == config.TargetNone {
 		p.Remedy = "add targets with the tool that manages them, or remove hcloud-lb-sync/targets"
 	}
 	return p
 }
 
 // describeDeletion takes the keys of the Services that are not leaving.
-func describeDeletion(service *settings.Service, staying []string, in Input) string {
-	leaving, deletion, others := service.IsLeaving(), in.Wanted.OnDelete, len(staying)
+func describeDeletion(o outcome, staying []string) string {
+	leaving, deletion, others := o.IsLeaving(), o.Wanted.OnDelete, len(staying)
 	if !leaving {
 		others--
 	}
 	switch {
-	case in.Live.Phase == observe.Unknown:
+	case o.Live.Phase == observe.Unknown:
 		return ""
-	case in.Live.Phase == observe.Refused && leaving:
+	case o.Live.Phase == observe.Refused && leaving:
 		return "nothing happens at Hetzner: the balancer is somebody else's"
-	case in.Live.Phase == observe.Refused:
+	case o.Live.Phase == observe.Refused:
 		return "nothing happens at Hetzner: it has no balancer of ours"
-	case in.Spec.Paused:
+	case o.Spec.Paused:
 		return "it waits until the balancer is no longer paused"
 	case others > 0:
-		first := lo.Without(lo.Slice(staying, 0, problem.MostNames+1), service.Key)
+		first := lo.Without(lo.Slice(staying, 0, problem.MostNames+1), o.Key)
 		return "its ports are closed, and the balancer stays for " + problem.Sample(first, others)
-	case leaving && !in.Live.Exists():
+	case leaving && !o.Live.Exists():
 		return "no balancer is left"
 	case deletion.Outcome == desired.Retained:
 		return "the balancer is kept with its addresses and without our listeners, because " + deletion.Because
