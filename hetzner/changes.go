@@ -46,8 +46,8 @@ func (d Description) String() string {
 
 // call is what a Change needs to send itself.
 type call struct {
+	*Project
 	ctx       context.Context
-	project   *Project
 	balancers *hcloud.LoadBalancerClient
 	balancer  *hcloud.LoadBalancer
 	running   *runningChange // nil if there is no balancer
@@ -124,7 +124,7 @@ func (c Create) send(call *call) error {
 		return err
 	}
 	call.action, call.balancer.ID = result.Action, result.LoadBalancer.ID
-	call.running = call.project.connection.inventory.beginCreated(call.project.token, balancerFrom(result.LoadBalancer),
+	call.running = call.inventory.beginCreated(call.token, balancerFrom(result.LoadBalancer),
 		c)
 	return nil
 }

@@ -36,7 +36,7 @@ func (i IssueCertificate) Describe(Balancer) Description {
 }
 
 func (i IssueCertificate) send(c *call) error {
-	return noAction(c.project.api.Certificate.CreateCertificate(c.ctx, hcloud.CertificateCreateOpts{
+	return noAction(c.api.Certificate.CreateCertificate(c.ctx, hcloud.CertificateCreateOpts{
 		Type:        hcloud.CertificateTypeManaged,
 		Name:        i.Certificate.Name,
 		DomainNames: i.Certificate.Domains,
@@ -59,7 +59,7 @@ func (r RetryCertificate) Describe(Balancer) Description {
 }
 
 func (r RetryCertificate) send(c *call) error {
-	return noAction(c.project.api.Certificate.RetryIssuance(c.ctx, &hcloud.Certificate{ID: r.Certificate.ID}))
+	return noAction(c.api.Certificate.RetryIssuance(c.ctx, &hcloud.Certificate{ID: r.Certificate.ID}))
 }
 
 // LabelCertificate adds labels to a certificate, and leaves its others as they are.
@@ -79,7 +79,7 @@ func (l LabelCertificate) Describe(Balancer) Description {
 
 func (l LabelCertificate) send(c *call) error {
 	// The write replaces all labels, and the listing may be an hour old.
-	api := &c.project.api.Certificate
+	api := &c.api.Certificate
 	live, _, err := api.GetByID(c.ctx, l.Certificate.ID)
 	if live == nil {
 		return err
@@ -103,7 +103,7 @@ func (d DeleteCertificate) Describe(Balancer) Description {
 }
 
 func (d DeleteCertificate) send(c *call) error {
-	_, err := c.project.api.Certificate.Delete(c.ctx, &hcloud.Certificate{ID: d.Certificate.ID})
+	_, err := c.api.Certificate.Delete(c.ctx, &hcloud.Certificate{ID: d.Certificate.ID})
 	return err
 }
 
@@ -123,9 +123,9 @@ func (k KeepPrimaryIP) Describe(Balancer) Description {
 }
 
 func (k KeepPrimaryIP) send(c *call) error {
-	defer c.project.forgetPrimaryIPs()
+	defer c.forgetPrimaryIPs()
 	options := hcloud.PrimaryIPUpdateOpts{AutoDelete: new(false)}
-	return noAction(c.project.api.PrimaryIP.Update(c.ctx, &hcloud.PrimaryIP{ID: k.ID}, options))
+	return noAction(c.api.PrimaryIP.Update(c.ctx, &hcloud.PrimaryIP{ID: k.ID}, options))
 }
 
 const redacted = "[redacted]"
@@ -169,7 +169,7 @@ func (u UploadCertificate) Describe(Balancer) Description {
 }
 
 func (u UploadCertificate) send(c *call) error {
-	return noAction(c.project.api.Certificate.CreateCertificate(c.ctx, hcloud.CertificateCreateOpts{
+	return noAction(c.api.Certificate.CreateCertificate(c.ctx, hcloud.CertificateCreateOpts{
 		Type: hcloud.CertificateTypeUploaded, Name: u.Name, Labels: u.Labels, Certificate: u.PEM, PrivateKey: u.Key.text(),
 	}))
 }

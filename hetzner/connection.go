@@ -121,7 +121,7 @@ func (c *Connection) open(token string) {
 	digest := sha256.Sum256([]byte(token))
 	c.token = token
 	project := &Project{
-		connection: c, api: api, tokenDigest: hex.EncodeToString(digest[:6]),
+		connection: c, inventory: &c.inventory, api: api, tokenDigest: hex.EncodeToString(digest[:6]),
 		readingBalancers: semaphore.NewWeighted(1), readBalancers: balancerReader(api),
 		servers: serverListing(api), networks: networkListing(api),
 		certificates: certificateListing(api),

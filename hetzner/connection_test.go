@@ -73,7 +73,7 @@ func TestTokenRotationKeepsRequestedLabels(t *testing.T) {
 	option, writeToken := tokenFile(t)
 	withRig(t, latency, option, func(r rig) {
 		id, done := r.addServers(1)[0], make(chan error, 1)
-		r.Project().Label("web", []LabelChange{{Target{Server: id, Via: "lb=web"}, true}}, func(_ LabelChange, err error) { done <- err })
+		r.Project().Label("web", []LabelChange{{Target{Server: id, Via: "lb=web"}, true, func(err error) { done <- err }}})
 		r.cloud.SetToken("second")
 		writeToken("second")
 		if !r.fetch(Needs{Servers: AnyTime}).ComingLabels["lb=web"] {

@@ -89,11 +89,10 @@ func (p *Project) fetchBalancers(ctx context.Context, needs Needs) (err error) {
 }
 
 func (p *Project) readsFor(needs Needs) (one, all bool) {
-	inventory := &p.connection.inventory
 	if needs.BalancerID != 0 {
-		one, all = inventory.needsRead(needs.BalancerID, needs.Balancer)
+		one, all = p.inventory.needsRead(needs.BalancerID, needs.Balancer)
 	}
-	listed, _ := inventory.view(p.token)
+	listed, _ := p.inventory.view(p.token)
 	return one, all || listed.At.IsZero() || listed.At.Before(needs.Balancers) || p.Outage() != nil
 }
 
@@ -103,7 +102,7 @@ func (p *Project) listBalancers(ctx context.Context) error {
 	balancers, err := p.readBalancers(ctx)
 	if err == nil {
 		err = p.markFailedCreates(ctx, balancers...)
-		p.connection.inventory.updateAll(p.token, balancers, began)
+		p.inventory.updateAll(p.token, balancers, began)
 	}
 	return err
 }
@@ -117,7 +116,7 @@ func (p *Project) getBalancer(ctx context.Context, id int64) (balancer *Balancer
 		err = p.markFailedCreates(ctx, balancer)
 	}
 	if err == nil {
-		p.connection.inventory.update(p.token, id, balancer, began)
+		p.inventory.update(p.token, id, balancer, began)
 	}
 	return balancer, err
 }
@@ -127,7 +126,7 @@ func (p *Project) getBalancer(ctx context.Context, id int64) (balancer *Balancer
 func (p *Project) markFailedCreates(ctx context.Context, balancers ...*Balancer) error {
 	answering := true
 	for _, b := range balancers {
-		known := p.connection.inventory.get(b.ID)
+		known := p.inventory.get(b.ID)
 		if b.HasAddress() || known != nil && known.Busy() {
 			continue
 		}

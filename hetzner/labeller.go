@@ -26,13 +26,14 @@ const (
 type LabelChange struct {
 	Target Target
 	Carry  bool
+	// Done is called when the label has been tried.
+	Done func(error)
 }
 
 // labelRequest is one change that an owner has asked for.
 type labelRequest struct {
 	LabelChange
 	owner string
-	done  func(LabelChange, error)
 	// begun means that the write is under way, so the request can no longer be withdrawn.
 	begun bool
 }
@@ -49,9 +50,8 @@ type labeller struct {
 	running     bool
 }
 
-// Label replaces what the same owner has asked for before. done is called for
-// each label that was tried.
-func (p *Project) Label(owner string, labels []LabelChange, done func(LabelChange, error)) {
+// Label replaces what the same owner has asked for before.
+func (p *Project) Label(owner string, labels []LabelChange) {
 	l := &p.connection.labeller
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -60,7 +60,7 @@ func (p *Project) Label(owner string, labels []LabelChange, done func(LabelChang
 	}
 	for _, label := range labels {
 		id := label.Target.Server
-		l.requests[id] = append(l.requests[id], labelRequest{LabelChange: label, owner: owner, done: done})
+		l.requests[id] = append(l.requests[id], labelRequest{LabelChange: label, owner: owner})
 		l.requestedAt[id] = cmp.Or(l.requestedAt[id], time.Now())
 	}
 	if workers := &p.connection.workers; len(labels) > 0 && !l.running {
@@ -149,7 +149,10 @@ func (l *labeller) labelServer(ctx context.Context, id int64, listedAfter time.T
 	if err == nil {
 		err = project.writeServerLabels(whileFresh(ctx, readAt), server, requests)
 	}
-	l.end(id, requests, err)
+	l.end(id)
+	for _, request := range requests {
+		request.Done(err)
+	}
 }
 
 // addsLabel reports whether a server is to become a target. Traffic may be waiting for that.
@@ -174,13 +177,10 @@ func (l *labeller) begin(id int64) []labelRequest {
 	return slices.Clone(l.requests[id])
 }
 
-func (l *labeller) end(id int64, begun []labelRequest, err error) {
+func (l *labeller) end(id int64) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
 	l.dropLocked(id, func(r labelRequest) bool { return r.begun })
-	l.mu.Unlock()
-	for _, request := range begun {
-		request.done(request.LabelChange, err)
-	}
 }
 
 // coming returns the labels that some server may be about to get.
@@ -220,7 +220,7 @@ func (p *Project) writeServerLabels(ctx context.Context, server *Server, labels 
 	}
 	_, _, err := p.api.Server.Update(ctx, &hcloud.Server{ID: server.ID}, hcloud.ServerUpdateOpts{Labels: after.Labels})
 	err = classify(err)
-	p.connection.inventory.forgetLabelHealth(server, &after)
+	p.inventory.forgetLabelHealth(server, &after)
 	if err == nil {
 		p.servers.edit(func(s Servers) Servers { return s.with(server.ID, &after) })
 	}

@@ -13,6 +13,7 @@ import (
 // and Start return ErrSuperseded.
 type Project struct {
 	connection  *Connection
+	inventory   *inventory // that of the connection
 	api         *hcloud.Client
 	token       tokenVersion
 	tokenDigest string
@@ -72,7 +73,7 @@ func (p *Project) Snapshot() Snapshot {
 		Servers: p.servers.get(), Networks: p.networks.get(), Certificates: p.certificates.get(),
 		Types: p.types.get(), Locations: p.locations.get(), PrimaryIPs: p.primaryIPs.get().Items,
 	}
-	s.Balancers, s.Gone = p.connection.inventory.view(p.token)
+	s.Balancers, s.Gone = p.inventory.view(p.token)
 	return s
 }
 

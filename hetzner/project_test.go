@@ -156,9 +156,9 @@ func TestOneWritePerServerCoversAllOwners(t *testing.T) {
 		for owner := range 10 {
 			var labels []LabelChange
 			for _, server := range servers {
-				labels = append(labels, LabelChange{Target{Server: server.ID, Via: fmt.Sprint("lb-", owner, "=ours")}, true})
+				labels = append(labels, LabelChange{Target: Target{Server: server.ID, Via: fmt.Sprint("lb-", owner, "=ours")}, Carry: true})
 			}
-			r.Project().Label(fmt.Sprint(owner), labels, func(_ LabelChange, err error) {
+			r.label(fmt.Sprint(owner), labels, func(err error) {
 				if err != nil {
 					r.Error(err)
 				}
@@ -178,3 +178,11 @@ func TestOneWritePerServerCoversAllOwners(t *testing.T) {
 
 // spent counts the requests that have ended.
 func (r rig) spent() int { return lo.Sum(lo.Values(r.Requests())) }
+
+// label asks for labels, and calls done for each.
+func (r rig) label(owner string, labels []LabelChange, done func(error)) {
+	for i := range labels {
+		labels[i].Done = done
+	}
+	r.Project().Label(owner, labels)
+}

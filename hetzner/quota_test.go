@@ -77,11 +77,11 @@ func TestServerLabelsAreWrittenSoonAfterTheirRead(t *testing.T) {
 			r.sendTogether(1)
 			var labels []LabelChange
 			for _, id := range ids {
-				labels = append(labels, LabelChange{Target{Server: id, Via: "lb=web"}, true})
+				labels = append(labels, LabelChange{Target: Target{Server: id, Via: "lb=web"}, Carry: true})
 			}
 			var running sync.WaitGroup
 			running.Add(len(ids))
-			r.Project().Label("web", labels, func(_ LabelChange, err error) {
+			r.label("web", labels, func(err error) {
 				if running.Done(); err != nil {
 					r.Error(err)
 				}
@@ -143,7 +143,7 @@ func TestListingDuringALabelWriteNeitherWaitsNorUndoesIt(t *testing.T) {
 		id, done := r.addServers(1)[0], make(chan error, 1)
 		r.faultOn(func(request hetznertest.Request) bool { return strings.HasSuffix(request.Path, "/servers") },
 			hetznertest.Fault{After: func() { time.Sleep(5 * time.Second) }})
-		r.Project().Label("web", []LabelChange{{Target{Server: id, Via: "lb=web"}, true}}, func(_ LabelChange, err error) { done <- err })
+		r.Project().Label("web", []LabelChange{{Target{Server: id, Via: "lb=web"}, true, func(err error) { done <- err }}})
 		server := r.fetch(Needs{Servers: AnyTime}).Servers.Items.ByID(id)
 		if len(done) != 1 || !server.Carries("lb=web") {
 			r.Errorf("the server has %v", server.Labels)

@@ -19,10 +19,9 @@ func (p *Project) Start(ctx context.Context, base *Balancer, change Change, done
 	if base != nil && change.traits().NeedsFreshRead {
 		ctx = whileFresh(ctx, base.ReadAt)
 	}
-	inventory := &p.connection.inventory
-	call := &call{ctx: ctx, project: p, balancers: &p.api.LoadBalancer, balancer: &hcloud.LoadBalancer{}}
+	call := &call{ctx: ctx, Project: p, balancers: &p.api.LoadBalancer, balancer: &hcloud.LoadBalancer{}}
 	if base != nil {
-		call.running = inventory.begin(p.token, base, change)
+		call.running = p.inventory.begin(p.token, base, change)
 		if call.running == nil {
 			return ErrSuperseded
 		}
@@ -35,7 +34,7 @@ func (p *Project) Start(ctx context.Context, base *Balancer, change Change, done
 	end := func(err error) {
 		p.expireReadsBehind(change, err)
 		if call.running != nil {
-			inventory.end(call.running, err)
+			p.inventory.end(call.running, err)
 		}
 	}
 	if err != nil {

@@ -87,8 +87,9 @@ func (r *resource[T]) startAndSync(ctx context.Context) (*generation, error) {
 		return item, nil
 	})
 	notify := func(before, after any) {
-		if g.notifies.Load() {
-			r.changed(unwrap[T](before), unwrap[T](after))
+		// A tombstone may have no object.
+		if before, after := unwrap[T](before), unwrap[T](after); g.notifies.Load() && before != after {
+			r.changed(before, after)
 		}
 	}
 	handler, _ := g.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{

@@ -51,10 +51,8 @@ func (d *deadlineReporter) project(now time.Time) status.Project {
 		BalancerLimit: d.gate.BalancerLimit(),
 		QuotaShort:    now.Sub(d.quotaShortAt) < wait.RetryDeadline,
 	}
-	if d.journal.HasProblems(outageTopic) {
-		if err := d.hetzner.Project().Outage(); err != nil {
-			project.Outage = new(problem.Outage(err))
-		}
+	if err := d.hetzner.Project().Outage(); err != nil {
+		project.Outage = new(problem.Outage(err))
 	}
 	return project
 }

@@ -3,7 +3,6 @@ package syncer
 import (
 	"cmp"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -11,7 +10,8 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/samber/lo"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
@@ -26,9 +26,6 @@ import (
 // ServiceChanged queues a Service that is, or was, relevant.
 func (s *Syncer) ServiceChanged(before, after *corev1.Service) {
 	service := cmp.Or(after, before)
-	if service == nil {
-		return
-	}
 	key := ownership.Key(service)
 	_, recorded := s.Caches.Records.All()[key]
 	if !recorded && !Relevant(service) && (before == nil || !Relevant(before)) {
@@ -54,7 +51,7 @@ func (s *Syncer) ServiceChanged(before, after *corev1.Service) {
 func (s *Syncer) NodeChanged(oldNode, newNode *corev1.Node) {
 	before, after := kube.NewNode(oldNode), kube.NewNode(newNode)
 	sameTraits := before != nil && after != nil && before.NodeTraits == after.NodeTraits
-	if before == nil && after == nil || sameTraits && maps.Equal(before.Labels, after.Labels) {
+	if sameTraits && maps.Equal(before.Labels, after.Labels) {
 		return
 	}
 	replaced := s.Caches.NodeChanged(before, after)
@@ -71,45 +68,40 @@ func (s *Syncer) NodeChanged(oldNode, newNode *corev1.Node) {
 		selector := settings.NodeSelector.Value
 		selects := func(node *kube.Node) bool { return node != nil && (selector == nil || selector.Matches(node.Labels)) }
 		if deleted || selects(before) != selects(after) || selects(after) && !sameTraits {
-			s.enqueueService(ownership.Key(service), nodeTrigger(cmp.Or(after, before).Name))
+			s.enqueueService(ownership.Key(service), triggerNode+cmp.Or(after, before).Name)
 		}
 	}
 }
 
 // EndpointSliceChanged queues a served Service whose pods have changed their Nodes or their state.
 func (s *Syncer) EndpointSliceChanged(before, after *discoveryv1.EndpointSlice) {
-	if !s.running.Load() || before == nil && after == nil {
+	keys := lo.UniqMap(lo.Compact([]*discoveryv1.EndpointSlice{before, after}), func(slice *discoveryv1.EndpointSlice, _ int) string {
+		return slice.Namespace + "/" + slice.Labels[discoveryv1.LabelServiceName]
+	})
+	if !s.running.Load() || len(keys) == 1 && maps.Equal(kube.NewPods(before), kube.NewPods(after)) {
 		return
 	}
-	changedService := before != nil && after != nil && !maps.Equal(before.Labels, after.Labels)
-	for _, key := range slices.Compact([]string{serviceKeyOf(cmp.Or(before, after)), serviceKeyOf(cmp.Or(after, before))}) {
-		if service := s.Caches.Cluster.Service(key); service != nil && ownership.Serves(s.config, service) &&
-			(changedService || !maps.Equal(kube.NewPods(before), kube.NewPods(after))) {
+	for _, key := range keys {
+		if service := s.Caches.Cluster.Service(key); service != nil && ownership.Serves(s.config, service) {
 			s.enqueueService(key, triggerEndpoints)
 		}
 	}
 }
 
-func serviceKeyOf(slice *discoveryv1.EndpointSlice) string {
-	return types.NamespacedName{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}.String()
-}
-
-// trigger is the value of the log key "trigger". No decision depends on it.
-type trigger string
-
+// The values of the log key "trigger". No decision depends on them.
 const (
-	triggerStart     trigger = "start"
-	triggerService   trigger = "service"
-	triggerEndpoints trigger = "endpoints"
-	triggerSecret    trigger = "secret"
-	triggerAudit     trigger = "audit"
-	triggerDrift     trigger = "drift"
+	triggerStart     = "start"
+	triggerService   = "service"
+	triggerEndpoints = "endpoints"
+	triggerSecret    = "secret"
+	triggerAudit     = "audit"
+	triggerDrift     = "drift"
+	// triggerNode is followed by the Node's name.
+	triggerNode = "node "
 )
 
-func nodeTrigger(name string) trigger { return trigger("node " + name) }
-
 // triggerOf says why a step is made: for the latest event of its Services. node is the step's Node, if it has one.
-func (s *Syncer) triggerOf(r result, node string) trigger {
+func (s *Syncer) triggerOf(r result, node string) string {
 	if r.Memory.Reached {
 		return triggerDrift
 	}
@@ -121,8 +113,8 @@ func (s *Syncer) triggerOf(r result, node string) trigger {
 			}
 		})
 	}
-	if node != "" && strings.HasPrefix(string(latest.trigger), "node ") {
-		return nodeTrigger(node) // Nodes often come in a burst
+	if node != "" && strings.HasPrefix(latest.trigger, triggerNode) {
+		return triggerNode + node // Nodes often come in a burst
 	}
 	return latest.trigger
 }
@@ -137,7 +129,7 @@ type lastEvents struct {
 	editedAt time.Time
 	limiter  *rate.Limiter
 
-	trigger     trigger
+	trigger     string
 	triggeredAt time.Time
 }
 

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/status"
+
 	"go.uber.org/zap"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
@@ -61,11 +63,6 @@ func (s *Syncer) canPutAllBack() bool {
 }
 
 func (s *Syncer) send(ctx context.Context, r result, step diff.Step) error {
-	if step.Creates() {
-		if err := s.verifyClaim(r); err != nil {
-			return err
-		}
-	}
 	if step.Creates() || r.Live.HasLeavingMember() {
 		if err := s.Caches.Verify(ctx, r.Group); err != nil {
 			return err
@@ -99,12 +96,8 @@ func (s *Syncer) send(ctx context.Context, r result, step diff.Step) error {
 
 // confirm fails unless a fresh plan still begins with the step. The cluster may have changed while it waited for the quota.
 func (s *Syncer) confirm(r result, step diff.Step) error {
-	remembered := s.remembered(r.Key(), false)
-	now := s.Caches.Decide(r.project.Snapshot(), r.Key(), time.Now(), func(in *StageInput) bool {
-		isWriter := remembered(in)
-		in.Holds = r.Holds // the step has been paid for, so the quota must not hold it again
-		return isWriter
-	})
+	// The step has been paid for, so the quota must not hold it again.
+	now := s.Caches.Decide(r.project.Snapshot(), r.Key(), time.Now(), s.remembered(r.Key(), r.Holds))
 	if len(now.Plan.Steps) == 0 || now.Spec.Paused || !reflect.DeepEqual(now.Plan.Steps[0].Change, step.Change) {
 		return hetzner.ErrSuperseded
 	}
@@ -114,15 +107,15 @@ func (s *Syncer) confirm(r result, step diff.Step) error {
 // labelServers asks for the server labels among some steps, and cancels those that were asked for earlier.
 func (s *Syncer) labelServers(r result, steps []diff.Step) {
 	var requests []hetzner.LabelChange
-	done := map[hetzner.LabelChange]func(int64, error){}
 	for _, step := range steps {
 		if step.LabelsServer() {
-			request := hetzner.LabelChange{Target: step.Target, Carry: step.Adds}
-			requests, done[request] = append(requests, request), s.onStepDone(r, step)
+			done := s.onStepDone(r, step)
+			requests = append(requests, hetzner.LabelChange{
+				Target: step.Target, Carry: step.Adds, Done: func(err error) { done(r.Live.Balancer.ID, err) },
+			})
 		}
 	}
-	balancerID := r.Live.Balancer.ID
-	r.project.Label(r.Key(), requests, func(request hetzner.LabelChange, err error) { done[request](balancerID, err) })
+	r.project.Label(r.Key(), requests)
 }
 
 func (s *Syncer) announceGap(r result, step diff.Step) {
@@ -137,7 +130,7 @@ func (s *Syncer) announceGap(r result, step diff.Step) {
 // after the reconcile. It stores and logs the result, and queues the key again.
 func (s *Syncer) onStepDone(r result, step diff.Step) func(balancerID int64, err error) {
 	writer, ended, machine := r.Writer(), r.ResultOf(step), step.Target.Machine()
-	fields := append(stepFields(r, step), zap.String("trigger", string(s.triggerOf(r, r.Memory.NodeOf[machine]))))
+	fields := append(stepFields(r, step), zap.String("trigger", s.triggerOf(r, r.Memory.NodeOf[machine])))
 	if removal, removesNode := r.Wanted.Removals[machine]; removesNode && step.Removes {
 		fields = append(fields, zap.String("reason", string(removal.Reason)))
 	}
@@ -183,6 +176,16 @@ func (s *Syncer) logDryRun(r result) {
 	for _, step := range slices.Concat(r.Plan.Steps, r.Plan.Waiting) {
 		if !r.Spec.Paused && !r.Live.Memory.Planned.Has(step.Key) {
 			s.journal.Log(r.subject(r.Members[0])).Info("would change", stepFields(r, step)...)
+		}
+	}
+}
+
+// announceRevert tells the Services concerned that a step has undone somebody else's change.
+func (s *Syncer) announceRevert(r result, step diff.Step) {
+	revert, isNamed := status.Reverted(step, r.Live.Balancer)
+	for _, service := range r.Spec.Active {
+		if _, hasPort := r.Wanted.ListenerOf(service.Key, revert.Port); isNamed && (revert.Port == 0 || hasPort) {
+			s.journal.Warn(r.subject(service.Member), revert.Problem)
 		}
 	}
 }

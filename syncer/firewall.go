@@ -24,11 +24,13 @@ const firewallKey = "firewall"
 // firewallKeeper keeps our rules in LBSYNC_FIREWALL, and takes them out of all other firewalls.
 // Its one key has a queue of its own, because the workers of the Services may all be waiting.
 type firewallKeeper struct {
-	syncer *Syncer
-	queue  *queue.Queue[string]
-	view   atomic.Pointer[firewall.View]
+	*Syncer
+	pending *queue.Queue[string]
+	// shared is the copy of view that the reconciles of the Services read.
+	shared atomic.Pointer[firewall.View]
 
 	// Only run uses the rest.
+	view         firewall.View
 	failingSince time.Time
 	// unmet has, by firewall, what was still to do after its last edit. The same plan is not tried again at once.
 	unmet map[int64]unmetPlan
@@ -44,51 +46,55 @@ func newFirewallKeeper(s *Syncer) *firewallKeeper {
 	// The next read has to show a write whose reply was lost.
 	backoff := queue.Backoff{Base: hetzner.ReadLag, Max: s.timings.ReconcileBackoff.Max}
 	k := &firewallKeeper{
-		syncer: s, queue: queue.New[string](backoff, rate.NewLimiter(rate.Inf, 0)), unmet: map[int64]unmetPlan{},
+		Syncer: s, pending: queue.New[string](backoff, rate.NewLimiter(rate.Inf, 0)), unmet: map[int64]unmetPlan{},
 	}
-	k.view.Store(&firewall.View{Name: s.config.Firewall})
+	k.setView(firewall.View{Name: s.config.Firewall})
 	return k
 }
 
-// enqueue follows every reconcile of a balancer. The delay lets one write serve several of them.
-func (k *firewallKeeper) enqueue() { k.queue.AddAfter(firewallKey, queue.Periodic, wait.Tick) }
+func (k *firewallKeeper) setView(view firewall.View) {
+	k.view = view
+	k.shared.Store(&view)
+}
+
+// wake follows every reconcile of a balancer. The delay lets one write serve several of them.
+func (k *firewallKeeper) wake() { k.pending.AddAfter(firewallKey, queue.Periodic, wait.Tick) }
 
 // run ends with ctx, or when no firewall is kept and none has a rule of ours.
 func (k *firewallKeeper) run(ctx context.Context) {
-	k.queue.Add(firewallKey, queue.Periodic)
+	k.pending.Add(firewallKey, queue.Periodic)
 	for {
-		if _, ok := k.queue.Get(ctx); !ok {
+		if _, ok := k.pending.Get(ctx); !ok {
 			return
 		}
 		reconcileCtx, cancel := context.WithTimeout(ctx, wait.ReconcileTimeout)
-		err := k.reconcile(reconcileCtx)
+		err := k.reconcileRules(reconcileCtx)
 		cancel()
 		if ctx.Err() != nil {
 			return
 		}
-		k.publish(err)
+		k.noteResult(err)
 		switch {
 		case err != nil:
-			k.queue.Failed(firewallKey)
+			k.pending.Failed(firewallKey)
 		case !k.hasWork():
 			return
 		default:
-			k.queue.AddAfter(firewallKey, queue.Periodic, k.syncer.timings.MinRecheck)
-			k.queue.Done(firewallKey)
+			k.pending.AddAfter(firewallKey, queue.Periodic, k.timings.MinRecheck)
+			k.pending.Done(firewallKey)
 		}
 	}
 }
 
 func (k *firewallKeeper) hasWork() bool {
-	view := k.view.Load()
-	return view.Name != "" || slices.ContainsFunc(view.All, func(f *hetzner.Firewall) bool {
-		return len(firewall.OpeningsOf(f.Rules, k.syncer.config.ClusterID)) > 0
+	return k.view.Name != "" || slices.ContainsFunc(k.view.All, func(f *hetzner.Firewall) bool {
+		return len(firewall.OpeningsOf(f.Rules, k.config.ClusterID)) > 0
 	})
 }
 
-// reconcile sends no request while the last listing is recent and has the wanted rules.
-func (k *firewallKeeper) reconcile(ctx context.Context) error {
-	project, view := k.syncer.hetzner.Project(), *k.view.Load()
+// reconcileRules sends no request while the last listing is recent and has the wanted rules.
+func (k *firewallKeeper) reconcileRules(ctx context.Context) error {
+	project, view := k.hetzner.Project(), k.view
 	if err := project.Outage(); err != nil {
 		return err
 	}
@@ -98,8 +104,8 @@ func (k *firewallKeeper) reconcile(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		k.view.Store(new(view.With(all)))
-		if !k.syncer.config.DryRun {
+		k.setView(view.With(all))
+		if !k.config.DryRun {
 			clear(k.unmet)
 		}
 	}
@@ -110,11 +116,11 @@ func (k *firewallKeeper) reconcile(ctx context.Context) error {
 	for id := range k.input(project).Needs {
 		if known.Balancer(id) == nil {
 			// Only a read by ID proves that it is deleted. If that fails, its address stays.
-			_ = k.syncer.fetch(ctx, hetzner.Needs{BalancerID: id, Balancer: hetzner.AnyTime})
+			_ = k.fetch(ctx, hetzner.Needs{BalancerID: id, Balancer: hetzner.AnyTime})
 		}
 	}
 	var failure error
-	for _, f := range k.view.Load().All {
+	for _, f := range k.view.All {
 		plan := firewall.Build(k.input(project), f)
 		if summarize(plan) == k.unmet[f.ID].summary {
 			continue
@@ -143,11 +149,11 @@ func (k *firewallKeeper) reconcile(ctx context.Context) error {
 // listBeforeClosing lists the balancers, so that no rule is removed for a listener that an older read lacks.
 // The previous leader may have just added one. In a restored copy, the original may have just created a balancer.
 func (k *firewallKeeper) listBeforeClosing(ctx context.Context) error {
-	trustedFrom := k.syncer.leaderSince.Add(hetzner.ReadLag)
+	trustedFrom := k.leaderSince.Add(hetzner.ReadLag)
 	if err := wait.Sleep(ctx, time.Until(trustedFrom)); err != nil {
 		return err
 	}
-	return k.syncer.fetch(ctx, hetzner.Needs{Balancers: wait.Latest(k.view.Load().ListedAt, trustedFrom)})
+	return k.fetch(ctx, hetzner.Needs{Balancers: wait.Latest(k.view.ListedAt, trustedFrom)})
 }
 
 // summarize returns "" for a plan with nothing to do and nothing to say.
@@ -163,24 +169,24 @@ func (k *firewallKeeper) edit(
 	ctx context.Context, project *hetzner.Project, f *hetzner.Firewall,
 	build func(firewall.Input, *hetzner.Firewall) firewall.Plan,
 ) (plan firewall.Plan, err error) {
-	dryRun, view := k.syncer.config.DryRun, *k.view.Load()
+	dryRun := k.config.DryRun
 	after, err := project.EditFirewall(ctx, f.ID, func(read *hetzner.Firewall) ([]hetzner.FirewallRule, bool) {
-		view = view.Updated(read)
+		view := k.view.Updated(read)
 		plan = build(k.input(project), read)
 		if view.IsKept(read) {
 			view.Closing, view.NotApplied = plan.Removed, plan.NotApplied
 		}
-		k.view.Store(new(view))
+		k.setView(view)
 		return plan.Rules, plan.Changes && !dryRun
 	})
 	if err != nil {
 		return plan, fmt.Errorf("firewall %q: %w", f.Name, err)
 	}
-	k.view.Store(new(view.Updated(after)))
+	k.setView(k.view.Updated(after))
 	if !plan.Changes {
 		return plan, nil
 	}
-	log := k.syncer.journal.Log(report.Subject{}).With(
+	log := k.journal.Log(report.Subject{}).With(
 		zap.String("firewall", after.Name), zap.String("action", "set firewall rules"),
 		zap.String("old", strings.Join(firewall.Describe(plan.Removed), "; ")),
 		zap.String("new", strings.Join(firewall.Describe(plan.Added), "; ")))
@@ -189,19 +195,19 @@ func (k *firewallKeeper) edit(
 		return plan, nil
 	}
 	log.Info("changed")
-	k.enqueue() // a former firewall may no longer be needed
+	k.wake() // a former firewall may no longer be needed
 	// The next read has to show this write, and more changes share the next one.
 	return firewall.Plan{NotApplied: plan.NotApplied}, wait.Sleep(ctx, hetzner.ReadLag)
 }
 
 func (k *firewallKeeper) input(project *hetzner.Project) firewall.Input {
-	in := firewall.Input{Cluster: k.syncer.config.ClusterID, View: *k.view.Load(), Needs: map[int64]firewall.Need{}}
-	for _, known := range k.syncer.Caches.Records.All() {
+	in := firewall.Input{Cluster: k.config.ClusterID, View: k.view, Needs: map[int64]firewall.Need{}}
+	for _, known := range k.Caches.Records.All() {
 		if id := known.Balancer.ID; id != 0 && known.Left.IsZero() {
 			in.Needs[id] = firewall.Need{Balancer: id, MayRollBack: true} // until it is reconciled
 		}
 	}
-	k.syncer.states.forEachBalancer(func(b *balancerState) {
+	k.states.forEachBalancer(func(b *balancerState) {
 		if b.need.Balancer != 0 {
 			in.Needs[b.need.Balancer] = b.need
 		}
@@ -217,8 +223,8 @@ func (k *firewallKeeper) input(project *hetzner.Project) firewall.Input {
 // listAfter returns how new the last listing has to be. When all checks of a port
 // begin to fail, the cause may be that another tool has removed our rules.
 func (k *firewallKeeper) listAfter() time.Time {
-	at := time.Now().Add(-k.syncer.timings.MaxRecheck)
-	k.syncer.states.forEachBalancer(func(b *balancerState) {
+	at := time.Now().Add(-k.timings.MaxRecheck)
+	k.states.forEachBalancer(func(b *balancerState) {
 		for _, w := range b.memory.Waits {
 			if w.Reason == wait.AnyHealthy && len(b.need.Ports) > 0 {
 				at = wait.Latest(at, w.Since)
@@ -228,22 +234,19 @@ func (k *firewallKeeper) listAfter() time.Time {
 	return at
 }
 
-// publish reports how a reconcile has ended.
-func (k *firewallKeeper) publish(err error) {
-	view, journal := *k.view.Load(), k.syncer.journal
+// noteResult reports how a reconcile has ended.
+func (k *firewallKeeper) noteResult(err error) {
 	if err == nil {
 		k.failingSince = time.Time{}
-		for _, f := range view.All {
+		for _, f := range k.view.All {
 			err = cmp.Or(err, k.unmet[f.ID].refusal)
 		}
-		view = view.Failing(err)
 	} else {
-		journal.Log(report.Subject{}).Debug("change failed", zap.String("firewall", view.Name), zap.Error(err))
+		k.journal.Log(report.Subject{}).Debug("change failed", zap.String("firewall", k.view.Name), zap.Error(err))
 		k.failingSince = cmp.Or(k.failingSince, time.Now())
-		if time.Since(k.failingSince) >= wait.FirewallRetries && k.hasWork() {
-			view = view.Failing(err)
-		}
 	}
-	k.view.Store(&view)
-	journal.Problems("firewall", report.Subject{}, view.Problems()...)
+	if k.failingSince.IsZero() || time.Since(k.failingSince) >= wait.FirewallRetries && k.hasWork() {
+		k.setView(k.view.Failing(err))
+	}
+	k.journal.Problems("firewall", report.Subject{}, k.view.Problems()...)
 }

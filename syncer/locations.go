@@ -8,7 +8,7 @@ import (
 )
 
 // enqueueService is enqueueFor for each balancer of a Service.
-func (s *Syncer) enqueueService(serviceKey string, cause trigger) {
+func (s *Syncer) enqueueService(serviceKey, cause string) {
 	for _, key := range s.Caches.KeysOf(serviceKey) {
 		s.enqueueFor(key, cause)
 	}

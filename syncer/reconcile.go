@@ -41,10 +41,11 @@ func (s *Syncer) reconcile(ctx context.Context, key string, priority queue.Prior
 		s.warnAboutIgnoredAnnotations(key)
 		defer s.enqueueUnrecorded(key)
 	}
-	r, err := s.evaluate(ctx, key, s.remembered(key, false))
+	remembered := s.remembered(key, diff.Holds{QuotaLow: s.hetzner.Usage().Low})
+	r, err := s.evaluate(ctx, key, remembered)
 	switch {
 	case err != nil:
-		unread := s.Caches.Decide(r.project.Snapshot(), key, time.Now(), s.remembered(key, false))
+		unread := s.Caches.Decide(r.project.Snapshot(), key, time.Now(), remembered)
 		if s.states.noteUnreached(unread) {
 			// The key's backoff must not keep the Service down.
 			s.queue.AddAfter(key, queue.Change, wait.QuickBackoff.Max)
@@ -81,7 +82,7 @@ func (s *Syncer) write(ctx context.Context, r result) (result, error) {
 			return r, saveErr
 		}
 		// Keep a live balancer in step, with the steps that need no record.
-		safe, err := s.evaluate(ctx, r.Key(), s.remembered(r.Key(), true))
+		safe, err := s.evaluate(ctx, r.Key(), s.remembered(r.Key(), diff.Holds{QuotaLow: r.Holds.QuotaLow, Unrecorded: true}))
 		if err != nil || safe.Live == nil {
 			return r, saveErr
 		}
@@ -111,9 +112,7 @@ func (s *Syncer) evaluate(ctx context.Context, key string, input func(*StageInpu
 		if err != nil || !r.project.Snapshot().DiffersFrom(&known, r.Needs.Needs) && len(r.Needs.Secrets) == 0 {
 			return r, err
 		}
-		for _, renewed := range s.Caches.readSecrets(ctx, r.Needs.Secrets, now) {
-			s.enqueueService(renewed, triggerSecret)
-		}
+		s.readSecrets(ctx, r.Needs.Secrets, now)
 	}
 	return r, errors.New("the balancer or its listings changed at every read, so this reconcile made no plan")
 }
@@ -140,11 +139,10 @@ func (s *Syncer) fetchNeeds(ctx context.Context, r result, known *hetzner.Snapsh
 }
 
 // remembered gives the stages what the runtime knows. They run only for the key under which the group is reconciled.
-func (s *Syncer) remembered(key string, unrecorded bool) func(*StageInput) bool {
+func (s *Syncer) remembered(key string, holds diff.Holds) func(*StageInput) bool {
 	return func(in *StageInput) bool {
 		s.states.load(in)
-		in.Firewall = *s.firewall.view.Load()
-		in.LeaderSince, in.Holds = s.leaderSince, diff.Holds{QuotaLow: s.hetzner.Usage().Low, Unrecorded: unrecorded}
+		in.Firewall, in.LeaderSince, in.Holds = *s.firewall.shared.Load(), s.leaderSince, holds
 		return in.Writer().BalancerKey() == key
 	}
 }

@@ -4,6 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -68,22 +76,10 @@ func (s *Syncer) putClaim(ctx context.Context, r result) error {
 	if err := s.Caches.Records.Load(ctx); err != nil {
 		return fmt.Errorf("%w: %w", wait.ErrRecords, err)
 	}
-	if err := s.verifyClaim(r); err != nil {
-		return err
+	if s.Caches.Decide(r.project.Snapshot(), r.Key(), time.Now(), func(*StageInput) bool { return false }).Refusal != nil {
+		return wait.ErrCacheLags // the tenant may no longer have the balancer
 	}
 	return s.Caches.PutRecords(ctx, r.Work.Records)
-}
-
-// verifyClaim fails if a tenant may no longer have the balancer that it was to get.
-func (s *Syncer) verifyClaim(r result) (err error) {
-	if s.config.Tenants.IsTenant(r.Owner()) {
-		s.Caches.WithResolver(r.project.Snapshot(), func(resolver ownership.Resolver) {
-			if resolver.Resolve(r.Key()).Refusal != nil {
-				err = wait.ErrCacheLags
-			}
-		})
-	}
-	return err
 }
 
 // finalize removes the finalizer of each Service in r.Work.Finalize, so that Kubernetes
@@ -134,4 +130,26 @@ func (s *Syncer) leave(ctx context.Context, m ownership.Member, finalRecord *rec
 		}
 	}
 	return s.Caches.PutRecords(ctx, map[string]*record.Record{m.BalancerKey(): finalRecord})
+}
+
+// ReleaseService removes our conditions and then our finalizers from a Service.
+func ReleaseService(
+	ctx context.Context, services *kube.Services, service *corev1.Service, recordedClass string, clearAddresses bool,
+) (err error) {
+	cleaned := report.WithoutConditions(service.Status)
+	if clearAddresses {
+		cleaned.LoadBalancer.Ingress = nil
+	}
+	if !equality.Semantic.DeepEqual(cleaned, service.Status) {
+		service, err = services.SetStatus(ctx, service, cleaned)
+	}
+	if err == nil {
+		if kept := ownership.WithoutFinalizers(service, recordedClass); len(kept) != len(service.Finalizers) {
+			_, err = services.SetFinalizers(ctx, service, kept)
+		}
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }

@@ -2,7 +2,6 @@ package syncer
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/settings"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 
@@ -77,20 +75,19 @@ func (c *secretCache) read(ctx context.Context, name types.NamespacedName) (secr
 	return secret
 }
 
-// readSecrets reads those that were not read since notBefore. It returns the Services for which a certificate is new.
-func (c *Caches) readSecrets(ctx context.Context, names []types.NamespacedName, notBefore time.Time) (keys []string) {
+// readSecrets reads those that were not read since notBefore. If a certificate is new,
+// it queues the Services of the namespace, because they share its upload.
+func (s *Syncer) readSecrets(ctx context.Context, names []types.NamespacedName, notBefore time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, wait.APIRequestTimeout)
 	defer cancel()
 	for _, name := range names {
-		if !c.secrets.refresh(ctx, name, notBefore) {
+		if !s.Caches.secrets.refresh(ctx, name, notBefore) {
 			continue
 		}
-		for _, service := range c.Served() {
-			m := ownership.Member{Key: ownership.Key(service), Service: service, Record: c.Records.All()[ownership.Key(service)]}
-			if service.Namespace == name.Namespace && slices.Contains(settings.TLSSecretsOf(m, c.config), name.Name) {
-				keys = append(keys, m.Key)
+		for _, service := range s.Caches.Served() {
+			if service.Namespace == name.Namespace {
+				s.enqueueService(ownership.Key(service), triggerSecret)
 			}
 		}
 	}
-	return keys
 }

@@ -133,7 +133,7 @@ func (s *Syncer) enqueue(key string, priority queue.Priority) {
 }
 
 // enqueueFor queues a change, and notes its trigger for the log.
-func (s *Syncer) enqueueFor(key string, cause trigger) {
+func (s *Syncer) enqueueFor(key, cause string) {
 	s.states.with(key, func(state *serviceState) { state.events.trigger, state.events.triggeredAt = cause, time.Now() })
 	s.enqueue(key, queue.Change)
 }
@@ -151,7 +151,7 @@ func (s *Syncer) processNextItem(ctx context.Context) bool {
 	s.states.with(key, func(state *serviceState) { state.runningSince, state.queuedAt = began, cmp.Or(state.queuedAt, began) })
 	err := s.reconcile(reconcileCtx, key, work.Priority)
 	s.states.end(key, err)
-	s.firewall.enqueue()
+	s.firewall.wake()
 	s.Monitor.queueLatency.Observe(work.Waited.Seconds())
 	s.Monitor.duration.Observe(time.Since(began).Seconds())
 	if err != nil {

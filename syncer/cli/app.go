@@ -144,8 +144,8 @@ func (a *App) teardown(ctx context.Context) error {
 	if err != nil && a.command.Kubeconfig != (kube.Kubeconfig{}) {
 		return err
 	}
-	return teardown.Run(ctx, a.hetzner.Project(), teardown.Options{
-		Cluster: a.command.Cluster, Delete: a.command.Yes, Config: a.config, Out: a.process.Out,
-		Clients: a.clients, NoClients: err,
-	})
+	run := teardown.Teardown{
+		Project: a.hetzner.Project(), Cluster: a.command.Cluster, Delete: a.command.Yes, Config: a.config, Out: a.process.Out,
+	}
+	return run.Run(ctx, a.clients, err)
 }

@@ -38,7 +38,7 @@ type assumedFacts struct {
 
 // into edits only the input, not the caches behind it.
 func (f *assumedFacts) into(in *syncer.StageInput) {
-	project := *in.Resolver.Project
+	project := *in.Project
 	project.Networks.Items = slices.Concat(project.Networks.Items, f.networks)
 	project.Certificates.Items = slices.Concat(project.Certificates.Items, f.certificates)
 	for i := range project.Certificates.Items {
@@ -54,7 +54,7 @@ func (f *assumedFacts) into(in *syncer.StageInput) {
 			secrets[name] = kube.Secret{State: kube.Valid, Pair: pair, ReadAt: in.Now}
 		}
 	}
-	in.Resolver.Project, in.Secrets = &project, secrets
+	in.Project, in.Secrets = &project, secrets
 }
 
 // settle assumes that the Secrets get their certificates, and that each order and upload succeeds.

@@ -123,7 +123,7 @@ func retain(s *settings.Spec, live *observe.State) options {
 	})
 	labelForOldest(b.Labels, s.Services, live)
 	if b.Labels[ownership.LabelRetained] == "" {
-		b.Labels[ownership.LabelRetained] = live.Resolver.RetainedLabel(s.Services[0].Member)
+		b.Labels[ownership.LabelRetained] = live.RetainedLabel(s.Services[0].Member)
 	}
 	delete(b.Labels, ownership.LabelOnDelete)
 	// With the UID of a Service that is gone, the balancer would look like another cluster's.

@@ -91,7 +91,7 @@ func isServerGone(node *kube.Node, live *observe.State) bool {
 		live.Catalog.ServersFor(node)
 		live.Catalog.RecheckServers()
 	}
-	listed := live.Resolver.Project.Servers
+	listed := live.Project.Servers
 	return node.Server != 0 && listed.At.After(node.Seen) && listed.Items.ByID(node.Server) == nil
 }
 

@@ -45,7 +45,7 @@ func finalRecord(service *settings.Service, next record.Record, s *settings.Spec
 	final := record.Record{Version: next.Version, Cluster: next.Cluster, UID: next.UID, Class: next.Class, Left: cmp.Or(next.Left, live.Now.UTC())}
 	isRetained := len(s.Active) == 0 && w.OnDelete.Outcome == Retained
 	final.Certificates = w.HasCertificates.Has(service.Key) && !isRetained
-	if !service.Retired && service.KeepsSettings() && live.Resolver.HasRetained(service.Member) {
+	if !service.Retired && service.KeepsSettings() && live.HasRetained(service.Member) {
 		final = final.WithSettingsOf(next)
 	} else if !final.Certificates {
 		return nil
@@ -85,7 +85,7 @@ func nextRecord(service *settings.Service, position int, s *settings.Spec, live 
 		next.Named = w.Balancer.Name // once our labels are gone, only the name confirms the record
 	}
 	b := w.Owned
-	b.ID, b.Origin, b.Token, b.Undo = live.Balancer.ID, live.Origin, live.Resolver.Project.Token, live.Record.Undo
+	b.ID, b.Origin, b.Token, b.Undo = live.Balancer.ID, live.Origin, live.Project.Token, live.Record.Undo
 	b.Labels, b.ReverseDNS, b.FormerLabels = sortedSet(b.Labels), sortedSet(b.ReverseDNS), sortedSet(b.FormerLabels)
 	next.Balancer = b
 	return next

@@ -76,13 +76,12 @@ type History struct {
 type planner struct {
 	guard
 	plan    Plan
-	want    hetzner.Balancer
 	history History
 }
 
 // Build plans the way from live to wanted.
 func Build(live hetzner.Balancer, wanted *desired.Wanted, history History) Plan {
-	p := &planner{guard: newGuard(live, wanted, history.Record), want: wanted.Balancer, history: history}
+	p := &planner{guard: newGuard(live, wanted, history.Record), history: history}
 	p.plan = Plan{Switches: p.switches, NewTargets: p.newTargets, MoveIsOpen: p.isMoveOpen()}
 	p.plan.Unconfirmed, p.plan.ConfirmWithin = p.findUnconfirmed()
 	if slices.Contains(history.Late, p.plan.Unconfirmed) {

@@ -14,7 +14,8 @@ import (
 
 // guard judges every step when it is planned. It assumes that no later request succeeds.
 type guard struct {
-	have          hetzner.Balancer
+	// have is the balancer as the steps so far leave it.
+	have, want    hetzner.Balancer
 	wanted        *desired.Wanted
 	wantedTargets hetzner.TargetSet
 	// These are from the record.
@@ -24,7 +25,7 @@ type guard struct {
 }
 
 func newGuard(live hetzner.Balancer, wanted *desired.Wanted, recorded record.Balancer) guard {
-	g := guard{have: live, wanted: wanted, wantedTargets: sets.New(wanted.Balancer.Targets...), undo: recorded.Undo}
+	g := guard{have: live, want: wanted.Balancer, wanted: wanted, wantedTargets: sets.New(wanted.Balancer.Targets...), undo: recorded.Undo}
 	g.switches = g.findSwitches(recorded.Switches)
 	g.newTargets = g.findNewTargets(recorded.NewTargets)
 	return g
@@ -48,7 +49,7 @@ func (g *guard) exposes(step Step, after *hetzner.Balancer) bool {
 	return after.Public && !restores && slices.ContainsFunc(after.Listeners, func(l hetzner.Listener) bool {
 		wasOpen := g.have.HasPort(l.Port)
 		port, asked := g.servingPort(l.Port)
-		return (!wasOpen || !g.have.Public) && (!asked || port.Private || !g.wanted.Balancer.Public)
+		return (!wasOpen || !g.have.Public) && (!asked || port.Private || !g.want.Public)
 	})
 }
 
@@ -98,7 +99,7 @@ func (g *guard) hasNoReplacement(target hetzner.Target) bool {
 
 // isStillNeeded reports whether a listener is wanted, or what is to replace it is not there yet.
 func (g *guard) isStillNeeded(l hetzner.Listener) bool {
-	return slices.ContainsFunc(g.wanted.Balancer.Listeners, func(want hetzner.Listener) bool {
+	return slices.ContainsFunc(g.want.Listeners, func(want hetzner.Listener) bool {
 		return want.Collides(l) || !g.have.HasPort(want.Port) && want.Destination == l.Destination
 	})
 }

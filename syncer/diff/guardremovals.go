@@ -114,14 +114,14 @@ func (g *guard) servesTerminatingPod(target hetzner.Target) bool {
 // If its machine stays and is only reached in another way, that is the one replacement.
 func (g *guard) replacementsOf(unwanted hetzner.Target) []hetzner.Target {
 	sameMachine := g.isWanted(unwanted.Machine())
-	return lo.Filter(g.wanted.Balancer.Targets, func(t hetzner.Target, _ int) bool {
+	return lo.Filter(g.want.Targets, func(t hetzner.Target, _ int) bool {
 		return t.Selector == "" && (!sameMachine || t.Machine() == unwanted.Machine())
 	})
 }
 
 // foreignMatches returns the servers behind other people's label selectors.
 func (g *guard) foreignMatches() (matches []hetzner.Target) {
-	for _, selector := range g.wanted.Balancer.Targets {
+	for _, selector := range g.want.Targets {
 		if !observe.IsOurSelector(selector) {
 			for _, server := range g.have.Matches[selector.Selector] {
 				matches = append(matches, selector.Match(server))

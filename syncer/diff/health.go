@@ -67,7 +67,7 @@ func (g *guard) isProven(target hetzner.Target) bool {
 func (g *guard) anyProven() bool { return slices.ContainsFunc(g.ownWantedTargets(), g.isProven) }
 
 func (g *guard) ownWantedTargets() []hetzner.Target {
-	return lo.Filter(g.wanted.Balancer.Targets, func(t hetzner.Target, _ int) bool {
+	return lo.Filter(g.want.Targets, func(t hetzner.Target, _ int) bool {
 		return t.Selector == "" && !slices.Contains(g.wanted.ForeignTargets, t)
 	})
 }
@@ -117,7 +117,7 @@ func (g *guard) findNewTargets(earlier []hetzner.Target) (found []hetzner.Target
 		return nil
 	}
 	inDoubt := len(earlier)+len(g.switches) > 0 && !g.anyProven()
-	for _, target := range g.wanted.Balancer.Targets {
+	for _, target := range g.want.Targets {
 		wasNew := slices.Contains(earlier, target)
 		// A recreated Service has no record of its new targets, so the open switches count too.
 		isUnprovenSwitch := inDoubt && g.isSwitchedTo(target)
@@ -159,9 +159,9 @@ func (g *guard) has(target hetzner.Target) bool { return slices.Contains(g.have.
 
 // unwantedTargets returns selectors last, after the servers that they reach.
 func (g *guard) unwantedTargets() []hetzner.Target {
-	return hetzner.SortedTargets(lo.Without(g.have.Targets, g.wanted.Balancer.Targets...))
+	return hetzner.SortedTargets(lo.Without(g.have.Targets, g.want.Targets...))
 }
 
 func (g *guard) isWanted(machine hetzner.Target) bool {
-	return slices.ContainsFunc(g.wanted.Balancer.Targets, func(t hetzner.Target) bool { return t.Machine() == machine })
+	return slices.ContainsFunc(g.want.Targets, func(t hetzner.Target) bool { return t.Machine() == machine })
 }

@@ -27,7 +27,7 @@ func (g *guard) findSwitches(recorded []record.Switch) (open []record.Switch) {
 	var ofServer record.Switch
 	for _, from := range g.unwantedTargets() {
 		node := g.wanted.NodeName(from)
-		for _, to := range g.wanted.Balancer.Targets {
+		for _, to := range g.want.Targets {
 			isSwitch := node != "" && g.wanted.NodeOf[to.Machine()] == node && to.NeedsNetwork() != from.NeedsNetwork()
 			if isSwitch && !g.isProven(to) {
 				open = withSwitch(open, record.Switch{From: from, To: to, Worked: g.isProven(from)})

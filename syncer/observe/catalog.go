@@ -22,7 +22,6 @@ import (
 // runs the stages again. So a listing that no stage uses costs no request.
 type Catalog struct {
 	*Input
-	project *hetzner.Snapshot
 	timings wait.Timings
 
 	// Needs and Waits are what the lookups so far need, and what they wait for.
@@ -38,10 +37,10 @@ type Needs struct {
 }
 
 // Balancers returns all balancers of the project, as of the last audit.
-func (c *Catalog) Balancers() []*hetzner.Balancer { return c.project.Balancers.Items }
+func (c *Catalog) Balancers() []*hetzner.Balancer { return c.Project.Balancers.Items }
 
 // Balancer returns nil if the project has no balancer with this ID.
-func (c *Catalog) Balancer(id int64) *hetzner.Balancer { return c.project.Balancer(id) }
+func (c *Catalog) Balancer(id int64) *hetzner.Balancer { return c.Project.Balancer(id) }
 
 // Servers returns the servers from a listing of any age.
 func (c *Catalog) Servers() hetzner.Servers { return c.serversSince(hetzner.AnyTime) }
@@ -52,13 +51,13 @@ func (c *Catalog) ServersFor(node *kube.Node) hetzner.Servers { return c.servers
 
 func (c *Catalog) serversSince(notBefore time.Time) hetzner.Servers {
 	require(&c.Needs.Servers, notBefore)
-	return c.project.Servers.Items
+	return c.Project.Servers.Items
 }
 
 // Network finds a network by its name or ID.
 func (c *Catalog) Network(reference string) (hetzner.Network, bool) {
 	require(&c.Needs.Networks, c.Now.Add(-c.timings.ListingMaxAge))
-	return findByNameOrID(c.project.Networks.Items, reference, c.RecheckNetworks,
+	return findByNameOrID(c.Project.Networks.Items, reference, c.RecheckNetworks,
 		func(n hetzner.Network) (int64, string) { return n.ID, n.Name })
 }
 
@@ -68,7 +67,7 @@ func (c *Catalog) Certificates() []hetzner.Certificate { return c.CertificatesSi
 // CertificatesSince returns a listing that is newer than an event.
 func (c *Catalog) CertificatesSince(event time.Time) []hetzner.Certificate {
 	require(&c.Needs.Certificates, wait.Latest(event, c.Now.Add(-c.timings.ListingMaxAge)))
-	return c.project.Certificates.Items
+	return c.Project.Certificates.Items
 }
 
 // Certificate finds a certificate by its name or ID.
@@ -94,7 +93,7 @@ func (c *Catalog) AwaitHealth(w wait.Wait, check hetzner.Check, polls bool) (pen
 	interval, readAt := time.Duration(check.Interval)*time.Second, c.Group.Balancer.ReadAt
 	due := w.Since.Add(wait.KubeProxySync + check.Delay() + hetzner.ReadLag)
 	pause := max(wait.MinPoll, interval/3, c.Now.Sub(due)/2)
-	if polls && pause < c.Resolver.Config.ResyncInterval {
+	if polls && pause < c.Config.ResyncInterval {
 		c.RecheckBalancer(c.Now.Add(-pause * 3 / 4))
 		w.Until = readAt.Add(pause)
 	}
@@ -105,7 +104,7 @@ func (c *Catalog) AwaitHealth(w wait.Wait, check hetzner.Check, polls bool) (pen
 // PrimaryIP finds a Primary IP by its address or ID. It returns nil if the project has none.
 func (c *Catalog) PrimaryIP(reference string) *hetzner.PrimaryIP {
 	c.Needs.PrimaryIPs, c.Needs.PrimaryIP = append(c.Needs.PrimaryIPs, reference), c.recent()
-	return c.project.PrimaryIPs[reference].Items
+	return c.Project.PrimaryIPs[reference].Items
 }
 
 // RecheckServers asks for a recent listing. Call it before you report a
@@ -151,7 +150,7 @@ func (c *Catalog) confirmAbsence(recordedID int64) bool {
 	}
 	// A paged listing can miss a balancer. Only a read by ID proves that it is deleted.
 	c.Needs.BalancerID, c.Needs.Balancer = recordedID, hetzner.AnyTime
-	deleted := slices.Contains(c.project.Gone, recordedID)
+	deleted := slices.Contains(c.Project.Gone, recordedID)
 	if !deleted {
 		c.wait(wait.Listing, "", c.Now.Add(wait.Tick))
 	}
@@ -184,7 +183,7 @@ func findByNameOrID[T any](items []T, reference string, recheck func(), identify
 // KnownTypes returns the balancer types, the smallest first, and costs no request.
 // Until they have been listed it returns an estimate.
 func (c *Catalog) KnownTypes() []hetzner.Type {
-	return lo.CoalesceSliceOrEmpty(c.project.Types.Items, hetzner.Types)
+	return lo.CoalesceSliceOrEmpty(c.Project.Types.Items, hetzner.Types)
 }
 
 // ListTypes asks for Hetzner's own list of types, in place of the estimate.
@@ -212,7 +211,7 @@ func (c *Catalog) OfferedType(name string) (hetzner.Type, bool) {
 
 // Locations costs no request. Until they have been listed it returns those that this release knows.
 func (c *Catalog) Locations() []hetzner.Location {
-	return lo.CoalesceSliceOrEmpty(c.project.Locations.Items, hetzner.KnownLocations)
+	return lo.CoalesceSliceOrEmpty(c.Project.Locations.Items, hetzner.KnownLocations)
 }
 
 // ZoneOf returns the network zone of a location, or "" if there is no such location.
@@ -246,7 +245,7 @@ func (c *Catalog) Secret(namespace, name string) kube.Secret {
 // Served returns all Services of a namespace that we serve. They share what is uploaded from its Secrets.
 func (c *Catalog) Served(namespace string) (served []ownership.Member) {
 	for key, service := range c.Resolver.Services {
-		if service.Namespace == namespace && ownership.Serves(c.Resolver.Config, service) {
+		if service.Namespace == namespace && ownership.Serves(c.Config, service) {
 			known := c.Resolver.Records[key]
 			served = append(served, ownership.Member{Key: key, Role: ownership.Active, Service: service, Record: known})
 		}

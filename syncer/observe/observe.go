@@ -13,7 +13,6 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
@@ -26,8 +25,8 @@ import (
 type Input struct {
 	ownership.Group
 	// Resolver may be used only while the stages run.
-	Resolver ownership.Resolver
-	Nodes    *kube.Nodes
+	ownership.Resolver
+	Nodes *kube.Nodes
 	// Pods holds each Service's pods by its key.
 	Pods map[string]kube.Pods
 	// Secrets holds the last read of each TLS Secret.
@@ -68,7 +67,6 @@ type State struct {
 	PodStops map[string]PodStops
 	Catalog  *Catalog
 
-	Config   *config.Config
 	Timings  wait.Timings
 	Problems problem.ByService
 
@@ -79,7 +77,7 @@ type State struct {
 func Build(in Input) *State {
 	s := &State{
 		Input: in, Balancer: hetzner.Balancer{Public: true}, Record: sharedRecord(in.Group),
-		Config: in.Resolver.Config, Timings: wait.TimingsFor(in.Resolver.Config.ResyncInterval),
+		Timings: wait.TimingsFor(in.Config.ResyncInterval),
 	}
 	s.Memory = in.Memory.withRecorded(s.Record).After(in.Ended, s.Timings)
 	s.Refused = s.Memory.Attempts.RefusedMachines()
@@ -88,7 +86,7 @@ func Build(in Input) *State {
 		s.Record.Targets, s.Record.Labels, s.Record.ReverseDNS = nil, nil, nil
 	}
 	s.Record.Targets = slices.Concat(s.Record.Targets, in.Memory.Unrecorded)
-	s.Catalog = &Catalog{Input: &s.Input, project: in.Resolver.Project, timings: s.Timings}
+	s.Catalog = &Catalog{Input: &s.Input, timings: s.Timings}
 	if in.Group.Balancer != nil {
 		s.Balancer = *in.Group.Balancer
 	}

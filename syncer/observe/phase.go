@@ -82,10 +82,10 @@ var projectUnconfirmed = problem.Problem{
 // isClusterProject detects a token for another project, in which every balancer would seem to be deleted.
 // It need not look if the records name the balancer, or if there is none and none was ever made or is wanted.
 func isClusterProject(s *State) bool {
-	project, expectsBalancers := s.Resolver.Project, !s.Exists() && hadAddress(s.Group)
+	project, expectsBalancers := s.Project, !s.Exists() && hadAddress(s.Group)
 	isWanted := slices.ContainsFunc(s.Members, ownership.Member.IsActive)
 	isSettled := s.Record.ID == s.Balancer.ID && (s.Exists() || !isWanted && !expectsBalancers)
-	if isSettled || slices.ContainsFunc(project.Balancers.Items, s.Resolver.HasClusterLabel) {
+	if isSettled || slices.ContainsFunc(project.Balancers.Items, s.HasClusterLabel) {
 		return true
 	}
 	for _, known := range s.Resolver.Records {

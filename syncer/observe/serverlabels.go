@@ -85,7 +85,7 @@ func findServerLabels(s *State) (found ServerLabels, targets []hetzner.Target) {
 		if isLive || len(labelled) > 0 {
 			found.KeysInUse = append(found.KeysInUse, LabelKeyOf(selector))
 		}
-		if s.Resolver.Project.ComingLabels[selector.Selector] {
+		if s.Project.ComingLabels[selector.Selector] {
 			found.Pending = append(found.Pending, selector)
 		}
 	}

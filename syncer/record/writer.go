@@ -93,7 +93,7 @@ func (s *Store) enqueue(p *put) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for key, value := range p.records {
-		hasKey := func(other *put) bool { _, ok := other.records[key]; return ok }
+		hasKey := func(other *put) bool { return lo.HasKey(other.records, key) }
 		if s.stored[key].text != value.text || slices.ContainsFunc(s.unfinished, hasKey) {
 			s.unfinished = append(s.unfinished, p)
 			return true

@@ -41,10 +41,10 @@ func (s Subject) reference() *corev1.ObjectReference {
 
 // Journal logs each problem when it begins, changes and ends, and rarely in between.
 type Journal struct {
-	log *zap.Logger
+	log    *zap.Logger
+	events record.EventRecorder // nil if no Events are to be written
 
 	mu      sync.Mutex
-	events  record.EventRecorder // nil if no Events are to be written
 	current map[string][]loggedProblem
 }
 
@@ -62,7 +62,7 @@ func NewJournal(log *zap.Logger) *Journal {
 	return &Journal{log: log, current: map[string][]loggedProblem{}}
 }
 
-// WriteEvents makes the journal write Events too, until stop is called.
+// WriteEvents makes the journal write Events too, until stop is called. It must come before any line about a Service.
 func (j *Journal) WriteEvents(client corev1client.EventsGetter) (stop func()) {
 	broadcaster := record.NewBroadcaster(record.WithCorrelatorOptions(record.CorrelatorOptions{
 		// By default all Events of a Service share one rate limit, so many normal Events could suppress a warning.
@@ -71,8 +71,6 @@ func (j *Journal) WriteEvents(client corev1client.EventsGetter) (stop func()) {
 		LRUCacheSize: 512,
 	}))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: client.Events("")})
-	j.mu.Lock()
-	defer j.mu.Unlock()
 	j.events = broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: kube.Name})
 	return broadcaster.Shutdown
 }
@@ -120,7 +118,7 @@ func (j *Journal) replace(topic string, about Subject, problems []problem.Proble
 			j.logProblem(about, p)
 			entry.loggedAt = now
 		}
-		j.writeEventIfDue(&entry, now)
+		j.writeEventIfDue(&entry)
 		after = append(after, entry)
 	}
 	for _, old := range before {
@@ -137,18 +135,13 @@ func (j *Journal) replace(topic string, about Subject, problems []problem.Proble
 
 // Warn logs a one-time problem, which has no end to log.
 func (j *Journal) Warn(about Subject, p problem.Problem) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
 	j.logProblem(about, p)
-	j.writeEventIfDue(&loggedProblem{Problem: problem.InLocation(p, about.Location), service: about.reference()}, time.Now())
+	j.writeEventIfDue(&loggedProblem{Problem: problem.InLocation(p, about.Location), service: about.reference()})
 }
 
 // RepeatEvents writes the Event of each current problem again before Kubernetes
 // drops it. It does not depend on reconciles, because they fail during an outage.
-func (j *Journal) RepeatEvents() {
-	now := time.Now()
-	j.forEach(func(p *loggedProblem) { j.writeEventIfDue(p, now) })
-}
+func (j *Journal) RepeatEvents() { j.forEach(j.writeEventIfDue) }
 
 func (j *Journal) forEach(visit func(*loggedProblem)) {
 	j.mu.Lock()
@@ -160,12 +153,12 @@ func (j *Journal) forEach(visit func(*loggedProblem)) {
 	}
 }
 
-func (j *Journal) writeEventIfDue(entry *loggedProblem, now time.Time) {
-	if now.Sub(entry.eventAt) < repeatAfter || isSilent(entry.Problem) {
+func (j *Journal) writeEventIfDue(entry *loggedProblem) {
+	if time.Since(entry.eventAt) < repeatAfter || isSilent(entry.Problem) {
 		return
 	}
 	j.event(entry.service, lo.Ternary(entry.Notice, corev1.EventTypeNormal, corev1.EventTypeWarning), entry.Reason, entry.String())
-	entry.eventAt = now
+	entry.eventAt = time.Now()
 }
 
 // isSilent is true for a selector that leaves some Nodes out. It does its job, so only the condition and plan say it.
@@ -188,14 +181,12 @@ func (j *Journal) logProblem(about Subject, p problem.Problem) {
 
 // Milestone logs an important change, such as a new balancer, and writes an Event for it.
 func (j *Journal) Milestone(about Subject, reason problem.Reason, detail string) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
 	j.Log(about).Info("milestone", zap.String("reason", string(reason)), zap.String("detail", detail))
 	j.event(about.reference(), corev1.EventTypeNormal, reason, problem.LocationPrefix(about.Location)+detail)
 }
 
 func (j *Journal) event(service *corev1.ObjectReference, kind string, reason problem.Reason, message string) {
-	if j.events != nil && service != nil {
+	if service != nil && j.events != nil {
 		j.events.Event(service, kind, string(reason), truncate(message))
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
@@ -33,7 +35,7 @@ type Publisher struct {
 	journal  *Journal
 
 	mu   sync.Mutex
-	last map[string]statusWrite
+	last map[string]*statusWrite
 }
 
 // statusWrite is our last write to a status, and whether it was overwritten.
@@ -52,7 +54,7 @@ type statusWrite struct {
 
 // NewPublisher returns a publisher.
 func NewPublisher(services *kube.Services, journal *Journal) *Publisher {
-	return &Publisher{services: services, journal: journal, last: map[string]statusWrite{}}
+	return &Publisher{services: services, journal: journal, last: map[string]*statusWrite{}}
 }
 
 // compareWith notes that our write was overwritten, or has stayed long enough.
@@ -96,17 +98,13 @@ func (p statusWrite) conflictProblem() problem.Problem {
 }
 
 // Publish writes the status if it differs. It returns when to be called again, or zero.
-// Of two calls that write the same version of a Service, one fails with a conflict.
+// Calls for one Service must not overlap.
 func (p *Publisher) Publish(ctx context.Context, about Subject, state State) (again time.Time, err error) {
 	service, now := about.Service, time.Now()
 	p.mu.Lock()
-	last := p.last[about.Key].compareWith(service, now)
+	last := new(lo.FromPtr(p.last[about.Key]).compareWith(service, now))
+	p.last[about.Key] = last
 	p.mu.Unlock()
-	defer func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.last[about.Key] = last
-	}()
 
 	if last.overwrites >= maxOverwrites {
 		state.Problems = append(slices.Clone(state.Problems), last.conflictProblem())

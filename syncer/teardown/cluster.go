@@ -3,7 +3,9 @@ package teardown
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -37,6 +39,8 @@ type clusterView struct {
 	services      []corev1.Service
 	// reporting are the Nodes whose kubelets report to this cluster.
 	reporting []*kube.Node
+	// err is why the rest could not be read, or nil.
+	err error
 }
 
 // installation is a namespace that has the daemon's Lease or its records.
@@ -70,13 +74,13 @@ func (v clusterView) runningDaemon(cluster, configuredID string) (installation, 
 	})
 }
 
-// readCluster returns all that it could read, and the first error. namespace is LBSYNC_NAMESPACE.
-func readCluster(ctx context.Context, clients *kube.Clients, namespace string) (v clusterView, _ error) {
+// readCluster returns all that it could read. namespace is LBSYNC_NAMESPACE.
+func readCluster(ctx context.Context, clients *kube.Clients, namespace string) (v clusterView) {
 	contact, cancel := context.WithTimeout(ctx, contactTimeout)
 	defer cancel()
 	uid, err := clients.ClusterID(contact)
 	if err != nil && !apierrors.IsForbidden(err) {
-		return v, err
+		return clusterView{err: err}
 	}
 	v.answers, v.uid = true, uid
 	errs := []error{err}
@@ -100,41 +104,35 @@ func readCluster(ctx context.Context, clients *kube.Clients, namespace string) (
 			v.reporting = append(v.reporting, node)
 		}
 	}
-	return v, cmp.Or(append(errs, servicesErr, nodesErr)...)
+	v.err = cmp.Or(append(errs, servicesErr, nodesErr)...)
+	return v
 }
 
-// keepRequest is a Service whose annotations forbid the deletion of its balancer.
+// keepReasons returns, by the ID of a balancer, the annotation of a Service that forbids its deletion.
 // The balancer's labels do not show a pause, an invalid value, or an edit that the daemon has not seen.
-type keepRequest struct {
-	service *corev1.Service
-	// recorded are the IDs of the balancers that its records name.
-	recorded []int64
-	reason   string
-}
-
-// covers is false for a guest. As in the daemon, only the owner's namespace decides about the deletion.
-func (r keepRequest) covers(b *hetzner.Balancer) bool {
-	owner := cmp.Or(ownership.OwnerIn(b.Labels), r.service.Namespace)
-	uses := b.Labels[ownership.LabelHCCM] == string(r.service.UID) || slices.Contains(r.recorded, b.ID)
-	return uses && owner == r.service.Namespace
-}
-
-// keepRequests ties Services to balancers by UID, so a namesake in another cluster has no say.
-func (v clusterView) keepRequests() (requests []keepRequest) {
-	recorded := map[types.UID][]int64{}
+// Services are tied to balancers by UID, so a namesake in another cluster has no say.
+func (v clusterView) keepReasons(balancers []*hetzner.Balancer) map[int64]string {
+	reasons, recorded := map[int64]string{}, map[types.UID][]int64{}
 	for _, i := range v.installations {
 		for _, r := range i.records {
 			recorded[r.UID] = append(recorded[r.UID], r.Balancer.ID)
 		}
 	}
 	for _, service := range v.services {
-		if key := keepingAnnotation(service.Annotations); key != "" {
-			value := config.Quote(key.In(service.Annotations))
-			reason := fmt.Sprintf("Service %s has %s=%s", ownership.Key(&service), key.Name(), value)
-			requests = append(requests, keepRequest{&service, recorded[service.UID], reason})
+		key := keepingAnnotation(service.Annotations)
+		if key == "" {
+			continue
+		}
+		for _, b := range balancers {
+			uses := b.Labels[ownership.LabelHCCM] == string(service.UID) || slices.Contains(recorded[service.UID], b.ID)
+			// As in the daemon, a guest does not decide about the deletion.
+			if uses && cmp.Or(ownership.OwnerIn(b.Labels), service.Namespace) == service.Namespace {
+				reasons[b.ID] = fmt.Sprintf("Service %s has %s=%s",
+					ownership.Key(&service), key.Name(), config.Quote(key.In(service.Annotations)))
+			}
 		}
 	}
-	return requests
+	return reasons
 }
 
 // keepingAnnotation returns the annotation that forbids a deletion, or "".
@@ -147,4 +145,24 @@ func keepingAnnotation(annotations map[string]string) config.Key {
 		}
 	}
 	return ""
+}
+
+const stillServes = "its targets still serve, and are not Nodes that report to the kubeconfig's cluster; " +
+	"pass the kubeconfig of its cluster, or stop the servers"
+
+var errStillServing = errors.New("a balancer was kept, because " + stillServes)
+
+// machinesOf returns every target that could be one of the Nodes.
+func machinesOf(nodes []*kube.Node, servers hetzner.Servers) hetzner.TargetSet {
+	machines := hetzner.TargetSet{}
+	for _, node := range nodes {
+		machines.Insert(hetzner.Target{Server: node.Server})
+		for _, ip := range []netip.Addr{node.PublicIP, node.PrivateIP, node.PublicIPv6} {
+			machines.Insert(hetzner.Target{IP: ip.String()})
+		}
+		if found := kube.FindServers(node, servers, kube.InAnyNetwork); node.Server == 0 && len(found) == 1 {
+			machines.Insert(hetzner.Target{Server: found[0].ID})
+		}
+	}
+	return machines
 }

@@ -63,7 +63,8 @@ func TestDaemonIsFoundWithWhateverMayBeRead(t *testing.T) {
 		"no records":                       {forbidden: [2]string{"get", "configmaps"}},
 	} {
 		simclock.Test(t, func(t *testing.T) {
-			view, err := readCluster(t.Context(), clusterWithDaemon(t, c.killed, c.forbidden), c.namespace)
+			view := readCluster(t.Context(), clusterWithDaemon(t, c.killed, c.forbidden), c.namespace)
+			err := view.err
 			if _, found := view.runningDaemon("prod", ""); found != c.found || apierrors.IsForbidden(err) != (c.forbidden[0] != "") {
 				t.Errorf("%s: found %v, error %v", name, found, err)
 			}

@@ -31,10 +31,10 @@ func ruleItems(l listing, cluster string) (items []item) {
 }
 
 // removeRules writes each firewall once.
-func (r *run) removeRules(ctx context.Context, rules []*item) {
+func (r *Teardown) removeRules(ctx context.Context, rules []*item) {
 	for id, items := range lo.GroupBy(rules, func(it *item) int64 { return it.id }) {
 		bySource := lo.KeyBy(items, func(it *item) string { return it.label })
-		_, err := r.project.EditFirewall(ctx, id, func(f *hetzner.Firewall) ([]hetzner.FirewallRule, bool) {
+		_, err := r.Project.EditFirewall(ctx, id, func(f *hetzner.Firewall) ([]hetzner.FirewallRule, bool) {
 			kept := firewall.OpeningsOf(f.Rules, r.Cluster)
 			maps.DeleteFunc(kept, func(o firewall.Opening, _ sets.Empty) bool { return bySource[o.Source] != nil })
 			plan := firewall.PlanFor(f, r.Cluster, kept)

@@ -30,7 +30,7 @@ func TestOnlyTheOwnersAnnotationsKeepABalancer(t *testing.T) {
 		if c.label != "" {
 			b.Labels = created("namespace=shop", c.label)
 		}
-		if reason := reasonToKeep(b, v.keepRequests()); (reason != "") != c.keeps {
+		if reason := v.keepReasons([]*hetzner.Balancer{b})[b.ID]; (reason != "") != c.keeps {
 			t.Errorf("%s: got %q", name, reason)
 		}
 	}

@@ -3,6 +3,7 @@
 package teardown
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -78,14 +79,14 @@ func (i item) String() string {
 
 // decide returns all that carries the cluster's ID, balancers first.
 func decide(l listing, cluster string, view clusterView) (items []item) {
-	deleted, services := map[int64]bool{}, view.keepRequests()
+	deleted, ofServices := map[int64]bool{}, view.keepReasons(l.balancers)
 	working, reporting := observe.WorkingMachines(l.balancers, cluster), machinesOf(view.reporting, l.servers)
 	for _, b := range l.balancers {
 		if ownership.ClusterOf(b) != cluster {
 			continue
 		}
 		it := item{itemKey: itemKey{kind: balancerKind, id: b.ID}, name: b.Name, balancer: b}
-		it.keptBecause = reasonToKeep(b, services)
+		it.keptBecause = cmp.Or(reasonToKeep(b), ofServices[b.ID])
 		if it.isDeleted() && observe.ServesOtherCluster(b, observe.EveryListener, working, reporting.Has) {
 			it.keptBecause, it.serves = stillServes, true
 		}
@@ -132,7 +133,7 @@ func decide(l listing, cluster string, view clusterView) (items []item) {
 }
 
 // reasonToKeep returns "" for a balancer that may be deleted.
-func reasonToKeep(b *hetzner.Balancer, services []keepRequest) string {
+func reasonToKeep(b *hetzner.Balancer) string {
 	label, _ := config.PausedKey.Read(b.Labels) // the label has the annotation's name
 	switch origin := ownership.OriginOf(b); {
 	case origin == record.Adopted:
@@ -147,9 +148,6 @@ func reasonToKeep(b *hetzner.Balancer, services []keepRequest) string {
 		return "its Service has on-delete: retain"
 	case label.Paused.Or(true):
 		return "it is paused"
-	}
-	if i := slices.IndexFunc(services, func(r keepRequest) bool { return r.covers(b) }); i >= 0 {
-		return services[i].reason
 	}
 	return ""
 }

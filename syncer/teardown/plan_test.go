@@ -129,7 +129,7 @@ func TestServicesThatCanBeSeenKeepTheirBalancers(t *testing.T) {
 			installations: []installation{{records: map[string]record.Record{"shop/web": {UID: "u", Balancer: record.Balancer{ID: 1}}}}},
 		}
 		for b, want := range map[*hetzner.Balancer]bool{recorded: keeps, labelled: keeps, namesake: false} {
-			if reason := reasonToKeep(b, v.keepRequests()); strings.HasPrefix(reason, "Service shop/web has hcloud-lb-sync/") != want {
+			if reason := v.keepReasons([]*hetzner.Balancer{b})[b.ID]; strings.HasPrefix(reason, "Service shop/web has hcloud-lb-sync/") != want {
 				t.Errorf("%s, balancer %d: got %q", annotation, b.ID, reason)
 			}
 		}

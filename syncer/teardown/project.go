@@ -30,15 +30,15 @@ func list(ctx context.Context, project *hetzner.Project) (listing, error) {
 }
 
 // deleteUnused tries the items that are neither in use nor refused, and notes the result in each.
-func (r *run) deleteUnused(ctx context.Context, pending []item) {
+func (r *Teardown) deleteUnused(ctx context.Context, pending []item) {
 	ready := lo.Reject(lo.ToSlicePtr(pending), func(it *item, _ int) bool { return it.inUse || it.isRefused() })
 	byKind := lo.GroupBy(ready, func(it *item) kind { return it.kind })
 	var running sync.WaitGroup
 	for _, it := range lo.Slice(append(byKind[balancerKind], byKind[certificateKind]...), 0, deletionsPerRound) {
-		running.Go(func() { it.failure = deleteOne(ctx, r.project, *it) })
+		running.Go(func() { it.failure = deleteOne(ctx, r.Project, *it) })
 	}
 	running.Wait()
-	removeLabels(ctx, r.project, byKind[serverLabelKind])
+	removeLabels(ctx, r.Project, byKind[serverLabelKind])
 	r.removeRules(ctx, byKind[firewallRulesKind])
 }
 
@@ -71,28 +71,29 @@ func apply(ctx context.Context, project *hetzner.Project, base *hetzner.Balancer
 // removeLabels asks for all labels at once, so that each server is written once.
 func removeLabels(ctx context.Context, project *hetzner.Project, labels []*item) {
 	var removals []hetzner.LabelChange
-	byLabel := map[string]*item{}
+	type outcome struct {
+		label  *item
+		server int64
+		err    error
+	}
+	ended := make(chan outcome, lo.SumBy(labels, func(it *item) int { return len(it.servers) }))
 	for _, it := range labels {
-		byLabel[it.label], it.failure = it, nil
+		it.failure = nil
 		for _, server := range it.servers {
-			removals = append(removals, hetzner.LabelChange{Target: hetzner.Target{Server: server, Via: it.label}})
+			removals = append(removals, hetzner.LabelChange{
+				Target: hetzner.Target{Server: server, Via: it.label},
+				Done:   func(err error) { ended <- outcome{it, server, err} },
+			})
 		}
 	}
-	var mu sync.Mutex
-	ended := make(chan struct{}, len(removals))
-	project.Label("teardown", removals, func(removal hetzner.LabelChange, err error) {
-		mu.Lock()
-		defer mu.Unlock()
-		// A transient failure wins, so that the label is tried again.
-		it := byLabel[removal.Target.Via]
-		if err != nil && ctx.Err() == nil && (it.failure == nil || isTransient(err)) {
-			it.failure = fmt.Errorf("server %d: %w", removal.Target.Server, err)
-		}
-		ended <- struct{}{}
-	})
+	project.Label("teardown", removals)
 	for range removals {
 		select {
-		case <-ended:
+		case o := <-ended:
+			// A transient failure wins, so that the label is tried again.
+			if o.err != nil && (o.label.failure == nil || isTransient(o.err)) {
+				o.label.failure = fmt.Errorf("server %d: %w", o.server, o.err)
+			}
 		case <-ctx.Done(): // the caller sees that too
 		}
 	}

@@ -26,49 +26,34 @@ var listBackoff = k8swait.Backoff{Duration: time.Second, Factor: 2, Steps: 4}
 // maxIdleRounds limits the rounds that delete nothing. Their pauses double, and outlast a lock by another action.
 const maxIdleRounds = 5
 
-// Options say what to tear down.
-type Options struct {
+// Teardown is one run of the command.
+type Teardown struct {
+	Project *hetzner.Project
 	// Cluster is the ID on the cluster's resources.
 	Cluster string
 	// Delete is false for a run that only lists.
 	Delete bool
 	Config *config.Config
 	Out    io.Writer
-	// Clients lead to the kubeconfig's cluster, unless NoClients says why there is none.
-	Clients   *kube.Clients
-	NoClients error
-}
-
-// run is one run of the command.
-type run struct {
-	Options
-	project *hetzner.Project
 }
 
 // Run lists what the cluster has at Hetzner and, if asked to, deletes it and waits until it is gone.
-func Run(ctx context.Context, project *hetzner.Project, options Options) error {
-	r := &run{Options: options, project: project}
-	return r.run(ctx, func() (clusterView, error) {
-		if options.NoClients != nil {
-			return clusterView{}, options.NoClients
-		}
-		return readCluster(ctx, options.Clients, options.Config.Namespace)
-	})
+// clients lead to the kubeconfig's cluster, unless noClients says why there is none.
+func (r *Teardown) Run(ctx context.Context, clients *kube.Clients, noClients error) error {
+	view := clusterView{err: noClients}
+	if noClients == nil && r.Cluster != "" { // this can take long, and the listing has to be fresh
+		view = readCluster(ctx, clients, r.Config.Namespace)
+	}
+	return r.run(ctx, view)
 }
 
-func (r *run) run(ctx context.Context, readCluster func() (clusterView, error)) error {
-	if r.Cluster == "" {
-		l, err := r.list(ctx)
-		if err != nil {
-			return err
-		}
-		return fmt.Errorf("teardown needs a cluster ID; %s", knownClusters(l))
-	}
-	// The cluster can take long to read, and the listing has to be fresh.
-	view, clusterErr := readCluster()
+func (r *Teardown) run(ctx context.Context, view clusterView) error {
 	l, err := r.list(ctx)
 	if err != nil {
 		return err
+	}
+	if r.Cluster == "" {
+		return fmt.Errorf("teardown needs a cluster ID; %s", knownClusters(l))
 	}
 	items := decide(l, r.Cluster, view)
 	if len(items) == 0 {
@@ -81,7 +66,7 @@ func (r *run) run(ctx context.Context, readCluster func() (clusterView, error)) 
 			"balancers again; uninstall it or scale it to zero first", daemon.lease.Holder, daemon.namespace)
 	}
 	if slices.ContainsFunc(items, item.isDeleted) {
-		err = r.deleteOrExplain(ctx, items, view, clusterErr)
+		err = r.deleteOrExplain(ctx, items, view)
 	}
 	if r.Delete && slices.ContainsFunc(items, func(it item) bool { return it.serves }) {
 		return errors.Join(err, errStillServing)
@@ -89,15 +74,15 @@ func (r *run) run(ctx context.Context, readCluster func() (clusterView, error)) 
 	return err
 }
 
-func (r *run) deleteOrExplain(ctx context.Context, items []item, view clusterView, clusterErr error) error {
-	if clusterErr != nil && r.Delete && view.answers {
+func (r *Teardown) deleteOrExplain(ctx context.Context, items []item, view clusterView) error {
+	if view.err != nil && r.Delete && view.answers {
 		return fmt.Errorf("nothing was deleted, because the cluster answers but could not be read in full: %w; "+
 			"correct that and run the command again, "+
-			"or set KUBECONFIG=/dev/null to continue without the cluster", clusterErr)
+			"or set KUBECONFIG=/dev/null to continue without the cluster", view.err)
 	}
 	const unseen = "So it is not known whether the daemon still runs, or whether a Service is paused."
-	if clusterErr != nil {
-		r.printf("Kubernetes could not be read in full (%v).\n%s\n", clusterErr, unseen)
+	if view.err != nil {
+		r.printf("Kubernetes could not be read in full (%v).\n%s\n", view.err, unseen)
 	} else if !view.isOf(r.Cluster) {
 		r.printf("The kubeconfig seems to lead to another cluster.\n%s\n", unseen)
 	}
@@ -117,7 +102,7 @@ func (r *run) deleteOrExplain(ctx context.Context, items []item, view clusterVie
 
 // deleteListed works in rounds. Each deletes what nothing uses, and then decides
 // again on a new listing. An item is gone when a listing no longer has it.
-func (r *run) deleteListed(ctx context.Context, items []item, view clusterView) error {
+func (r *Teardown) deleteListed(ctx context.Context, items []item, view clusterView) error {
 	pending := lo.Filter(items, func(it item, _ int) bool { return it.isDeleted() })
 	for idleRounds := 0; canProgress(pending) && idleRounds < maxIdleRounds; {
 		r.deleteUnused(ctx, pending)
@@ -143,7 +128,7 @@ func (r *run) deleteListed(ctx context.Context, items []item, view clusterView) 
 
 // stillPending returns the pending items as the latest decision has them, and reports the others.
 // It notes their failures in latest too.
-func (r *run) stillPending(pending, latest []item) (still []item) {
+func (r *Teardown) stillPending(pending, latest []item) (still []item) {
 	for _, was := range pending {
 		i := slices.IndexFunc(latest, func(it item) bool { return it.itemKey == was.itemKey })
 		switch {
@@ -184,9 +169,9 @@ func leftOver(latest []item) (err error) {
 	return err
 }
 
-func (r *run) list(ctx context.Context) (l listing, err error) {
+func (r *Teardown) list(ctx context.Context) (l listing, err error) {
 	err = retry.OnError(listBackoff, isTransient, func() error {
-		l, err = list(ctx, r.project)
+		l, err = list(ctx, r.Project)
 		return err
 	})
 	if err != nil {
@@ -209,4 +194,4 @@ func knownClusters(l listing) string {
 	return "the project has nothing of any cluster"
 }
 
-func (r *run) printf(format string, args ...any) { fmt.Fprintf(r.Out, format, args...) }
+func (r *Teardown) printf(format string, args ...any) { fmt.Fprintf(r.Out, format, args...) }

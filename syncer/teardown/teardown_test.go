@@ -76,8 +76,9 @@ func (f *fixture) teardown(ctx context.Context, cluster string, yes bool) (strin
 	}
 	defer connection.Close()
 	var out strings.Builder
-	r := &run{Options: Options{Cluster: cluster, Delete: yes, Config: &f.config, Out: &out}, project: connection.Project()}
-	err = r.run(ctx, func() (clusterView, error) { return f.view, f.viewErr })
+	r := &Teardown{Cluster: cluster, Delete: yes, Config: &f.config, Out: &out, Project: connection.Project()}
+	f.view.err = f.viewErr
+	err = r.run(ctx, f.view)
 	return out.String(), err
 }
 
