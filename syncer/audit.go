@@ -102,11 +102,10 @@ func (s *Syncer) logSummary(spentBefore int) (spent int) {
 	usage, backlog, services := s.hetzner.Usage(), s.states.backlog(), s.statuses()
 	// Polls are left out of the time that the backlog has to wait for the budget.
 	backlogTime := time.Duration(float64(max(backlog-usage.Left, 0))/usage.Refill) * time.Second
-	s.journal.ProblemIf(usage.Low || backlogTime > 0, "quota", problem.Problem{
-		Reason:  problem.QuotaLow,
-		Message: "the quota of requests to Hetzner is running out, so changes are slower; while only the reserve is left, audits and changes that do not affect traffic wait",
-		Remedy:  "find what else uses the project's quota, or set target-mode to label; the resync line in the log says how long the waiting changes will take",
-	})
+	s.journal.ProblemIf(usage.Low || backlogTime > 0, "quota", problem.QuotaLow.Warning(
+		"the quota of requests to Hetzner is running out, so changes are slower; while only the reserve is left, audits and changes that do not affect traffic wait",
+		"find what else uses the project's quota, or set target-mode to label; the resync line in the log says how long the waiting changes will take",
+	))
 	spent, byState := lo.Sum(lo.Values(s.hetzner.Requests())), lo.CountValuesBy(services, serviceStatus.state)
 	s.journal.Log(report.Subject{}).Info("resync",
 		zap.Int("services", len(services)), zap.Int("ready", byState["ready"]), zap.Int("paused", byState["paused"]),
@@ -134,10 +133,10 @@ func (s *Syncer) warnAboutIgnoredAnnotations(key string) {
 // Services for warnAboutIgnoredAnnotations, which the audit does not queue otherwise.
 func (s *Syncer) reportUnserved() {
 	count := s.countUnclassed()
-	s.journal.ProblemIf(count > 0, "unclassed", problem.Problem{
-		Reason: problem.UnclassedLeftAlone, Notice: true, Message: "not served: " + problem.Count(count, "LoadBalancer Service") + " with no class",
-		Remedy: "to serve them, turn HCCM's balancer controller off and then set LBSYNC_CLAIM_UNCLASSED=true",
-	})
+	s.journal.ProblemIf(count > 0, "unclassed", problem.UnclassedLeftAlone.Notice(
+		"not served: "+problem.Count(count, "LoadBalancer Service")+" with no class",
+		"to serve them, turn HCCM's balancer controller off and then set LBSYNC_CLAIM_UNCLASSED=true",
+	))
 	for _, service := range s.Caches.Cluster.Services() {
 		if !ownership.Serves(s.config, service) && config.OwnAnnotations(service.Annotations) != nil {
 			s.enqueue(ownership.Key(service), queue.Periodic)

@@ -95,7 +95,7 @@ func (d *deadlineReporter) updateOverdue(project status.Project, now time.Time) 
 		}
 		p := status.Overdue(waits, project, b.memory.StepAt, now)
 		if cause := state.unreached; p != nil && cause != nil {
-			p = &problem.Problem{Reason: cause.Reason, Message: cause.Message + ": " + p.Message, Remedy: p.Remedy}
+			p = new(cause.Reason.Warning(cause.Message+": "+p.Message, p.Remedy))
 		}
 		isNew := lo.FromPtr(p).Reason != lo.FromPtr(state.overdue).Reason
 		if isNew || p != nil && now.Sub(state.overdueAt) >= wait.OverdueRefresh {

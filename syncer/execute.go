@@ -120,7 +120,10 @@ func (s *Syncer) labelServers(r result, steps []diff.Step) {
 
 func (s *Syncer) announceGap(r result, step diff.Step) {
 	s.Monitor.trafficGaps.Inc()
-	gap := problem.Problem{Reason: problem.TrafficGap, Message: step.Gap, Remedy: "nothing to do: if the next step is refused, the old setting comes back"}
+	gap := problem.TrafficGap.Warning(
+		step.Gap,
+		"nothing to do: if the next step is refused, the old setting comes back",
+	)
 	for _, m := range r.Members {
 		s.journal.Warn(r.subject(m), gap)
 	}

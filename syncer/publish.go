@@ -73,7 +73,7 @@ func (s *Syncer) statusOf(serviceKey string) (joined serviceStatus, found bool) 
 			where, joined.servingIn[site.Location] = site.Location, part.Serving && !part.Down
 		}
 		if state.overdue != nil {
-			joined.Overdue = problem.Add(joined.Overdue, problem.InLocation(*state.overdue, where))
+			joined.Overdue.Add(problem.InLocation(*state.overdue, where))
 		}
 		joined.Unreached = joined.Unreached || state.unreached != nil
 		joined.balancers = append(joined.balancers, state.shown)
@@ -137,6 +137,6 @@ func (s *Syncer) updateStatuses(ctx context.Context, r result) (err error) {
 }
 
 // knowsNothingNew reports whether a result says no more about a Service than its status does.
-func knowsNothingNew(r *StageResult, found []problem.Problem) bool {
-	return r.Live.Phase == observe.Stale || r.Live.Phase == observe.Unknown && !problem.HasWarning(found)
+func knowsNothingNew(r *StageResult, found problem.Problems) bool {
+	return r.Live.Phase == observe.Stale || r.Live.Phase == observe.Unknown && !found.HasWarning()
 }

@@ -80,7 +80,7 @@ type history struct {
 // decision is what to do about one Service now.
 type decision struct {
 	history  history
-	problems []problem.Problem
+	problems problem.Problems
 	evict    bool
 }
 
@@ -102,11 +102,10 @@ func decide(
 	if now.Sub(h.since) < grace {
 		return d
 	}
-	crowded := problem.Problem{
-		Reason: problem.EndpointsCrowded, Node: node,
-		Message: fmt.Sprintf("all ready endpoints are on Node %s, although another Node could take one", node),
-		Remedy:  "delete one of the pods so that it is scheduled again, or set hcloud-lb-sync/spread to evict",
-	}
+	crowded := problem.EndpointsCrowded.Warning(
+		fmt.Sprintf("all ready endpoints are on Node %s, although another Node could take one", node),
+		"delete one of the pods so that it is scheduled again, or set hcloud-lb-sync/spread to evict",
+	).OnNodes(node)
 	isEvicted := func(e endpoint) bool { return e.id == h.evicted }
 	switch {
 	case policy != config.SpreadEvict:
@@ -120,7 +119,7 @@ func decide(
 	default:
 		crowded.Remedy, d.evict = "one pod is evicted, as soon as disruption budgets allow", true
 	}
-	d.problems = []problem.Problem{crowded}
+	d.problems = problem.Problems{crowded}
 	if h.refusal != nil && policy == config.SpreadEvict {
 		d.problems = append(d.problems, *h.refusal)
 	}

@@ -92,9 +92,7 @@ func (w *SpreadWatcher) evictOne(ctx context.Context, about report.Subject, read
 		if apierrors.IsForbidden(err) {
 			remedy = "grant the right to evict, with the component manifests/components/evict or the chart value evict"
 		}
-		h.refusal = &problem.Problem{
-			Reason: problem.EvictionRefused, Message: "no pod was evicted: " + err.Error(), Remedy: remedy,
-		}
+		h.refusal = new(problem.EvictionRefused.Warning("no pod was evicted: "+err.Error(), remedy))
 		return h
 	}
 	w.Journal.Milestone(about, problem.PodEvicted,

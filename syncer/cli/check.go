@@ -114,7 +114,7 @@ func splitRepeats(services []*manifestService) [][]*manifestService {
 func (r *checkReport) print(w io.Writer) {
 	for _, f := range r.Findings {
 		say(w, "%s: %s%s: %s: %s\n    %s",
-			f.place(), severity(f.Problem), prefixed(" in Service ", f.Service), f.Reason, f.Message, f.Remedy)
+			f.place(), severity(f.Problem), problem.Prefixed(" in Service ", f.Service), f.Reason, f.Message, f.Remedy)
 	}
 	count := problem.Count
 	result := count(r.Problems, "problem") + ", " + count(len(r.Findings)-r.Problems, "notice")

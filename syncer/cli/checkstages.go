@@ -31,8 +31,8 @@ func (emptyCluster) Nodes() []*corev1.Node {
 }
 
 // problemsIn returns the problems of Services that are applied together, by key.
-func problemsIn(services []*manifestService, daemon *config.Config) map[string][]problem.Problem {
-	cluster, found := newManifestCluster(emptyCluster{}), map[string][]problem.Problem{}
+func problemsIn(services []*manifestService, daemon *config.Config) map[string]problem.Problems {
+	cluster, found := newManifestCluster(emptyCluster{}), map[string]problem.Problems{}
 	cached := syncer.NewCaches(daemon, cluster, &kube.Clients{Core: corev1client.New(nil)})
 	for _, service := range services {
 		found[service.key()] = unservedProblems(cluster.apply(service, nil), daemon)
@@ -73,15 +73,14 @@ func decide(cached *syncer.Caches, key string) *syncer.StageResult {
 }
 
 // unservedProblems also says that the class of a LoadBalancer is not ours, because it may have a typo.
-func unservedProblems(service *corev1.Service, daemon *config.Config) []problem.Problem {
+func unservedProblems(service *corev1.Service, daemon *config.Config) problem.Problems {
 	found := status.Unserved(daemon, service)
 	if len(found) > 0 || !ownership.WantsBalancer(service) || ownership.Serves(daemon, service) {
 		return found
 	}
-	return []problem.Problem{{
-		Reason: problem.NotServed, Notice: true,
-		Message: "only its annotations were checked, because the daemon does not serve the loadBalancerClass " +
+	return problem.Problems{problem.NotServed.Notice(
+		"only its annotations were checked, because the daemon does not serve the loadBalancerClass "+
 			config.Quote(ownership.Class(service)),
-		Remedy: "if it should, set LBSYNC_CLASSES and LBSYNC_CLAIM_UNCLASSED as the daemon has them",
-	}}
+		"if it should, set LBSYNC_CLASSES and LBSYNC_CLAIM_UNCLASSED as the daemon has them",
+	)}
 }

@@ -144,10 +144,10 @@ func (s annotationSearch) check(path []string, name string, value json.Token) {
 	text := textOf(value)
 	// A chart may put quotes around a number or a switch, so only in a Service is it certain that they are missing.
 	if isMapOrList || s.service != "" && !isText && value != nil {
-		s.report(path, problem.Problem{
-			Reason: Invalid, Subject: name, Remedy: "write it in quotes, or put | after the colon",
-			Message: name + ": YAML does not read the value as text, so Kubernetes refuses the Service",
-		})
+		s.report(path, Invalid.Warning(
+			name+": YAML does not read the value as text, so Kubernetes refuses the Service",
+			"write it in quotes, or put | after the colon",
+		).About(name))
 	}
 	invalid, unknown := config.CheckAnnotations(map[string]string{name: text})
 	s.report(path, problem.OfMistakes(problem.UnknownAnnotation, unknown)...)

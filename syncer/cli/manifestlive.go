@@ -31,12 +31,11 @@ func (c *manifestCluster) applyAll(
 			}
 		}
 		if changesClass(live, c.apply(service, live)) {
-			refusals = append(refusals, service.findingOf(problem.Problem{
-				Reason: problem.NotServed,
-				Message: fmt.Sprintf("spec.loadBalancerClass cannot change from %q, so Kubernetes refuses the Service",
+			refusals = append(refusals, service.findingOf(problem.NotServed.Warning(
+				fmt.Sprintf("spec.loadBalancerClass cannot change from %q, so Kubernetes refuses the Service",
 					ownership.Class(live)),
-				Remedy: "keep the class: recreating the Service can delete its balancer and lose its addresses",
-			}))
+				"keep the class: recreating the Service can delete its balancer and lose its addresses",
+			)))
 		}
 		applied = append(applied, service)
 	}

@@ -106,8 +106,8 @@ func (s *manifests) notPlanned() []finding {
 
 // notChecked says why nothing is known about a part of the input.
 func notChecked(why string) problem.Problem {
-	return problem.Problem{
-		Reason: NotChecked, Notice: true, Message: why,
-		Remedy: "to include it, render it to a final Service first, such as with helm template or flux envsubst",
-	}
+	return NotChecked.Notice(
+		why,
+		"to include it, render it to a final Service first, such as with helm template or flux envsubst",
+	)
 }

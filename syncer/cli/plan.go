@@ -35,7 +35,7 @@ type preview struct {
 	Namespace string            `json:"namespace"`
 	Records   int               `json:"records"`
 	Services  []servicePreview  `json:"services"`
-	Orphans   []problem.Problem `json:"orphans"`
+	Orphans   problem.Problems  `json:"orphans"`
 	Retained  []balancerPreview `json:"retained"`
 
 	// impact is nil without manifests.
@@ -80,7 +80,7 @@ func (a *App) plan(ctx context.Context) error {
 		command: a.command, Syncer: syncer.New(a.config, cluster, a.clients, a.hetzner, a.journal), project: a.hetzner.Project(),
 		preview: preview{
 			planResult: planResult{Cluster: a.config.ClusterID, settingsOrigin: origin}, Namespace: a.config.Namespace,
-			Services: []servicePreview{}, Orphans: []problem.Problem{}, Retained: []balancerPreview{},
+			Services: []servicePreview{}, Orphans: problem.Problems{}, Retained: []balancerPreview{},
 		},
 	}
 	if !informers.Start(ctx, p.Syncer) { // a Syncer that does not run queues nothing

@@ -19,10 +19,10 @@ type firewallPreview struct {
 	Name  string   `json:"name"`
 	Rules []string `json:"rules"`
 	// Add and Remove are the changes to Rules. Later waits for the address of a new balancer.
-	Add      []string          `json:"add,omitempty"`
-	Remove   []string          `json:"remove,omitempty"`
-	Later    []string          `json:"later,omitempty"`
-	Problems []problem.Problem `json:"problems,omitempty"`
+	Add      []string         `json:"add,omitempty"`
+	Remove   []string         `json:"remove,omitempty"`
+	Later    []string         `json:"later,omitempty"`
+	Problems problem.Problems `json:"problems,omitempty"`
 
 	view  firewall.View
 	needs map[int64]firewall.Need

@@ -101,7 +101,7 @@ func (p *planner) printImpact(w io.Writer) {
 	}
 }
 
-func (s servicePreview) title() string { return s.Service + prefixed(" in ", s.Location) }
+func (s servicePreview) title() string { return s.Service + problem.Prefixed(" in ", s.Location) }
 
 // healthyTargets counts those that pass the checks of all the Service's ports.
 func (s servicePreview) healthyTargets() string {
@@ -139,7 +139,7 @@ func (s servicePreview) state() string {
 	return state
 }
 
-func printProblems(w io.Writer, problems []problem.Problem) {
+func printProblems(w io.Writer, problems problem.Problems) {
 	for _, p := range problems {
 		say(w, "  %s %s: %s\n    %s", strings.ToUpper(severity(p)), p.Reason, p.Message, p.Remedy)
 	}
@@ -162,8 +162,8 @@ func (b *balancerPlan) printChanges(w io.Writer) {
 		say(w, "  Changes")
 	}
 	for _, c := range b.Changes {
-		line := c.String() + prefixed(" for Node ", c.Node) + prefixed(": ", string(c.Reason))
-		line += prefixed("; note: ", c.Gap)
+		line := c.String() + problem.Prefixed(" for Node ", c.Node) + problem.Prefixed(": ", string(c.Reason))
+		line += problem.Prefixed("; note: ", c.Gap)
 		if c.WaitsForHealth {
 			line += "; waits until another target is healthy"
 		}
@@ -191,7 +191,7 @@ func (s servicePreview) printDetails(out io.Writer) {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	health := lo.GroupBy(s.Health, func(h nodeHealth) string { return h.Node })
 	for _, v := range s.Nodes {
-		why := string(v.Reason) + prefixed(": ", v.Message)
+		why := string(v.Reason) + problem.Prefixed(": ", v.Message)
 		say(w, "    %s\t%s\t%s", v.Node, cmp.Or(v.Target, "left out"), describeNode(health[v.Node], why))
 		delete(health, v.Node)
 	}

@@ -22,7 +22,7 @@ type servicePreview struct {
 	Changes  []changePreview   `json:"changes"`
 	Paused   bool              `json:"paused"`
 	OnDelete string            `json:"onDelete"`
-	Problems []problem.Problem `json:"problems"`
+	Problems problem.Problems  `json:"problems"`
 	Nodes    []desired.Verdict `json:"nodes"`
 	Health   []nodeHealth      `json:"health,omitempty"`
 	Waits    []waitPreview     `json:"waits,omitempty"`
@@ -50,7 +50,7 @@ func (p *planner) previewService(b *balancerPlan, r *syncer.StageResult, index i
 	s := servicePreview{
 		Service: member.Key, Location: member.Where(), Balancer: b.live, Changes: b.Changes, Paused: b.Paused,
 		OnDelete: describeDeletion(status.OnDelete, member, p.daemon),
-		Problems: append([]problem.Problem{}, status.Problems...),
+		Problems: append(problem.Problems{}, status.Problems...),
 		Health:   previewHealth(r, member), plan: b, serving: status.Serving, leaving: member.IsLeaving(),
 	}
 	if p.command.Service != "" || p.command.JSON && p.impact == nil { // no other output has them, and they can be many
@@ -87,7 +87,7 @@ func previewHealth(r *syncer.StageResult, m ownership.Member) (health []nodeHeal
 	return health
 }
 
-func (s servicePreview) hasProblem() bool { return problem.HasWarning(s.Problems) }
+func (s servicePreview) hasProblem() bool { return s.Problems.HasWarning() }
 
 func (s servicePreview) hasChanges() bool {
 	return len(s.Changes)+len(s.plan.Later) > 0 || s.plan.Retires

@@ -39,10 +39,3 @@ func printable(text string) string {
 	}
 	return text
 }
-
-func prefixed(prefix, text string) string {
-	if text == "" {
-		return ""
-	}
-	return prefix + text
-}

@@ -117,10 +117,10 @@ func awaitRoom(wanted []ownedListener, size size, live *observe.State) (fitting 
 }
 
 func keepsCertificates(port int, why, remedy string) problem.Problem {
-	return problem.Problem{
-		Reason: problem.TooManyCertificates, Subject: fmt.Sprint(port), Remedy: remedy,
-		Message: fmt.Sprintf("port %d does not get its new certificates: %s", port, why),
-	}
+	return problem.TooManyCertificates.Warning(
+		fmt.Sprintf("port %d does not get its new certificates: %s", port, why),
+		remedy,
+	).About(fmt.Sprint(port))
 }
 
 // renewalsOnly keeps the certificates of a live listener, and follows the Secrets that they came from.
@@ -137,7 +137,7 @@ func renewalsOnly(service *settings.Service, port *settings.Port, live *observe.
 const maxUnusedOrders = 3
 
 // refuseOrder says why a Service may not order another managed certificate now.
-func refuseOrder(service *settings.Service, live *observe.State) []problem.Problem {
+func refuseOrder(service *settings.Service, live *observe.State) problem.Problems {
 	unused := 0
 	for _, c := range live.Catalog.Certificates() {
 		names := func(p *settings.Port) bool { return slices.Equal(p.Settings.ManagedDomains.Value, c.Domains) }
@@ -149,26 +149,23 @@ func refuseOrder(service *settings.Service, live *observe.State) []problem.Probl
 	if unused < maxUnusedOrders {
 		return refuseTenantCertificate(service.Namespace(), live)
 	}
-	return []problem.Problem{{
-		Reason: problem.EditedTooOften, Subject: "certificates",
-		Message: fmt.Sprintf("no certificate is ordered while the Service has %d that it no longer names", unused),
-		Remedy:  fmt.Sprintf("wait; they are deleted after %s without use", live.Timings.CertificateGrace),
-	}}
+	return problem.Problems{problem.EditedTooOften.Warning(
+		fmt.Sprintf("no certificate is ordered while the Service has %d that it no longer names", unused),
+		fmt.Sprintf("wait; they are deleted after %s without use", live.Timings.CertificateGrace),
+	).About("certificates")}
 }
 
 // refuseTenantCertificate says why a namespace may not get another certificate, ordered or uploaded.
-func refuseTenantCertificate(namespace string, live *observe.State) []problem.Problem {
+func refuseTenantCertificate(namespace string, live *observe.State) problem.Problems {
 	limits := live.Config.Tenants
 	isOwn := func(c hetzner.Certificate) bool { return live.OwnerOf(c).Namespace == namespace }
 	if !limits.IsTenant(namespace) || lo.CountBy(live.Catalog.Certificates(), isOwn) < limits.MaxCertificates {
 		return nil
 	}
-	return []problem.Problem{{
-		Reason:  problem.PolicyRefused,
-		Subject: "certificate-count",
-		Message: fmt.Sprintf("one more certificate for namespace %s, which may have %d, is refused "+
+	return problem.Problems{problem.PolicyRefused.Warning(
+		fmt.Sprintf("one more certificate for namespace %s, which may have %d, is refused "+
 			"(rule certificate-count: a tenant may have only LBSYNC_TENANT_MAX_CERTIFICATES certificates)",
 			namespace, limits.MaxCertificates),
-		Remedy: "use fewer certificates, or ask the operator to raise LBSYNC_TENANT_MAX_CERTIFICATES",
-	}}
+		"use fewer certificates, or ask the operator to raise LBSYNC_TENANT_MAX_CERTIFICATES",
+	).About("certificate-count")}
 }

@@ -32,7 +32,7 @@ type certificateChoice struct {
 	uncertain bool
 	managed   bool
 	changes   []hetzner.Change
-	problems  []problem.Problem
+	problems  problem.Problems
 }
 
 func chooseCertificates(service *settings.Service, port *settings.Port, live *observe.State) (choice certificateChoice) {
@@ -55,12 +55,12 @@ func chooseCertificates(service *settings.Service, port *settings.Port, live *ob
 	case !managed && len(s.Certificates.Value) > 0:
 		choice = existingCertificates(service, s.Certificates.Value, live.Catalog)
 	default:
-		choice.uncertain, choice.problems = true, []problem.Problem{{
-			Reason: problem.CertificateMissing, Message: "an https listener needs a certificate, and none is stated",
-			Remedy: "set hcloud-lb-sync/tls-secrets or load-balancer.hetzner.cloud/http-certificates, " +
-				"or set load-balancer.hetzner.cloud/certificate-type to managed and " +
+		choice.uncertain, choice.problems = true, problem.Problems{problem.CertificateMissing.Warning(
+			"an https listener needs a certificate, and none is stated",
+			"set hcloud-lb-sync/tls-secrets or load-balancer.hetzner.cloud/http-certificates, "+
+				"or set load-balancer.hetzner.cloud/certificate-type to managed and "+
 				"load-balancer.hetzner.cloud/http-managed-certificate-domains; to pass TLS through, use the protocol tcp",
-		}}
+		)}
 	}
 	return choice.withSecrets(service, port, live)
 }
@@ -95,25 +95,20 @@ func (choice *certificateChoice) use(c hetzner.Certificate, catalog *observe.Cat
 		choice.problems = append(choice.problems, pendingNotice(c))
 	case c.Failure != "":
 		catalog.RecheckCertificates()
-		choice.problems = append(choice.problems, problem.Problem{
-			Reason:  problem.CertificateFailed,
-			Subject: c.Name,
-			Message: fmt.Sprintf("Hetzner could not issue or renew certificate %s: %s", config.Quote(c.Name),
+		choice.problems = append(choice.problems, problem.CertificateFailed.Warning(
+			fmt.Sprintf("Hetzner could not issue or renew certificate %s: %s", config.Quote(c.Name),
 				c.Failure),
-			Remedy: "check that each domain is on Hetzner DNS and that its CAA records allow Let's Encrypt",
-		})
+			"check that each domain is on Hetzner DNS and that its CAA records allow Let's Encrypt",
+		).About(c.Name))
 	}
 }
 
 func pendingNotice(c hetzner.Certificate) problem.Problem {
-	return problem.Problem{
-		Reason:  problem.CertificatePending,
-		Subject: c.Name,
-		Notice:  true,
-		Message: "a certificate for " +
-			problem.List(c.Domains) + " is being issued",
-		Remedy: "wait; the daemon puts it on the listener when Hetzner has issued it",
-	}
+	return problem.CertificatePending.Notice(
+		"a certificate for "+
+			problem.List(c.Domains)+" is being issued",
+		"wait; the daemon puts it on the listener when Hetzner has issued it",
+	).About(c.Name)
 }
 
 func managedCertificate(service *settings.Service, port *settings.Port, live *observe.State) certificateChoice {
@@ -138,7 +133,7 @@ func managedCertificate(service *settings.Service, port *settings.Port, live *ob
 		wanted.Labels[stagingLabel] = "true"
 	}
 	choice.changes = []hetzner.Change{hetzner.IssueCertificate{Certificate: wanted}}
-	choice.problems = []problem.Problem{pendingNotice(wanted)}
+	choice.problems = problem.Problems{pendingNotice(wanted)}
 	return choice
 }
 
@@ -152,7 +147,7 @@ func orderLabels(service *settings.Service, live *observe.State) map[string]stri
 // takeover, so that we clean them up, and the teardown of their old cluster does not.
 func (u *certificates) checkLive(
 	service *settings.Service, current hetzner.Listener, live *observe.State,
-) (found []problem.Problem) {
+) (found problem.Problems) {
 	if len(current.HTTP.Certificates) == 0 {
 		return nil
 	}

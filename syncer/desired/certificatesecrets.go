@@ -29,7 +29,7 @@ func (choice certificateChoice) withSecrets(
 	for _, name := range port.Settings.TLSSecrets.Value {
 		secret := live.Catalog.Secret(service.Namespace(), name)
 		if p := secretProblem(service, name, secret, live); p.Reason != "" {
-			choice.usable, choice.problems = false, append(choice.problems, p)
+			choice.usable, choice.problems = false, append(choice.problems, p.About("Secret "+name))
 			continue
 		}
 		upload := newUpload(service.Namespace(), name, secret.Pair, live)
@@ -106,43 +106,37 @@ func newUpload(namespace, secret string, pair kube.KeyPair, live *observe.State)
 }
 
 // secretProblem says why a Secret cannot be used now. Its Reason is empty if the Secret can.
-func secretProblem(
-	service *settings.Service, name string, secret kube.Secret, live *observe.State,
-) (p problem.Problem) {
-	const replace = "put a valid certificate into tls.crt and its key into tls.key, in a Secret of type kubernetes.io/tls or Opaque; until then a listener keeps the certificate that it has"
-	p.Subject = "Secret " + name
-	subject := fmt.Sprintf("hcloud-lb-sync/tls-secrets: Secret %s/%s", service.Namespace(), name)
+func secretProblem(service *settings.Service, name string, secret kube.Secret, live *observe.State) problem.Problem {
+	const replace = "put a valid certificate into tls.crt and its key into tls.key, in a Secret of type " +
+		"kubernetes.io/tls or Opaque; until then a listener keeps the certificate that it has"
+	namespace, editedAt := service.Namespace(), wait.Latest(service.Service.CreationTimestamp.Time, live.EditedAt)
+	subject := "hcloud-lb-sync/tls-secrets: Secret " + namespace + "/" + name
 	switch pair := secret.Pair; {
+	case secret.State == kube.Missing && live.Now.Sub(editedAt) < live.Timings.SecretIssueTime:
+		return problem.CertificatePending.Notice(subject+" has no certificate: "+secret.Cause,
+			"wait for cert-manager, or create the Secret; the daemon then puts the certificate on the listener")
 	case secret.State == kube.Missing:
-		p.Reason, p.Message = problem.CertificateMissing, subject+" has no certificate: "+secret.Cause
-		p.Remedy = fmt.Sprintf(
-			"create the Secret, or see why cert-manager has not issued it: kubectl -n %s describe certificates",
-			service.Namespace())
-		editedAt := wait.Latest(service.Service.CreationTimestamp.Time, live.EditedAt)
-		if live.Now.Sub(editedAt) < live.Timings.SecretIssueTime {
-			p.Reason, p.Notice, p.Remedy = problem.CertificatePending, true, "wait for cert-manager, or create the Secret; the daemon then puts the certificate on the listener"
-		}
+		return problem.CertificateMissing.Warning(subject+" has no certificate: "+secret.Cause,
+			"create the Secret, or see why cert-manager has not issued it: kubectl -n "+namespace+" describe certificates")
 	case secret.State == kube.Invalid:
-		p.Reason, p.Message, p.Remedy = problem.SecretInvalid, subject+" cannot be used: "+secret.Cause, replace
+		return problem.SecretInvalid.Warning(subject+" cannot be used: "+secret.Cause, replace)
 	case secret.State == kube.Forbidden:
-		p.Reason, p.Message = problem.SecretUnreadable, subject+" may not be read, so its certificate is not uploaded or renewed"
-		p.Remedy = fmt.Sprintf("ask the operator to add namespace %s to the chart value tlsSecrets.namespaces; if only plan reports this, run plan as a user who may read the Secret",
-			service.Namespace())
+		return problem.SecretUnreadable.Warning(subject+" may not be read, so its certificate is not uploaded or renewed",
+			"ask the operator to add namespace "+namespace+" to the chart value tlsSecrets.namespaces; "+
+				"if only plan reports this, run plan as a user who may read the Secret")
 	case secret.State != kube.Valid:
-		p.Reason, p.Message = problem.SecretUnreadable, subject+" could not be read, so its certificate is not uploaded or renewed"
-		if secret.Cause != "" {
-			p.Message += ": " + secret.Cause
-		}
-		p.Remedy = "the daemon tries again; if this lasts, ask the operator to check the API server"
+		return problem.SecretUnreadable.Warning(
+			subject+" could not be read, so its certificate is not uploaded or renewed"+problem.Prefixed(": ", secret.Cause),
+			"the daemon tries again; if this lasts, ask the operator to check the API server")
 	case !live.Now.Before(pair.NotAfter):
-		p.Reason, p.Remedy = problem.SecretInvalid, replace
-		p.Message = subject + " cannot be used: its certificate expired at " + formatTime(pair.NotAfter)
+		return problem.SecretInvalid.Warning(
+			subject+" cannot be used: its certificate expired at "+formatTime(pair.NotAfter), replace)
 	case live.Now.Before(pair.NotBefore):
-		p.Reason, p.Notice = problem.CertificatePending, true
-		p.Message = subject + " has a certificate that is valid only from " + formatTime(pair.NotBefore)
-		p.Remedy = "wait; the daemon puts it on the listener at that time"
+		return problem.CertificatePending.Notice(
+			subject+" has a certificate that is valid only from "+formatTime(pair.NotBefore),
+			"wait; the daemon puts it on the listener at that time")
 	}
-	return p
+	return problem.Problem{}
 }
 
 func formatTime(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -183,14 +183,13 @@ func awaitAdopted(s *settings.Spec, live *observe.State) *Wanted {
 		}
 	}
 	for _, service := range s.Active {
-		w.Problems.Add(service.Key, problem.Problem{
-			Reason: problem.BalancerMissing,
-			Message: fmt.Sprintf("the adopted balancer %d no longer exists, and is not created again, because somebody else made it",
+		w.Problems.Add(service.Key, problem.BalancerMissing.Warning(
+			fmt.Sprintf("the adopted balancer %d no longer exists, and is not created again, because somebody else made it",
 				live.Missing),
-			Remedy: fmt.Sprintf("create a balancer named %s, which is then adopted; "+
+			fmt.Sprintf("create a balancer named %s, which is then adopted; "+
 				"to have one created, change or remove load-balancer.hetzner.cloud/name, or delete and recreate the Service",
 				config.Quote(ownership.BalancerName(service.Service))),
-		})
+		))
 	}
 	return w
 }

@@ -80,7 +80,7 @@ func (f *Findings) skipPort(service *settings.Service, port corev1.ServicePort, 
 
 // skipListener is skipPort for the Service port behind a listen port.
 func (f *Findings) skipListener(service *settings.Service, listenPort int, reason problem.Reason, why, remedy string) {
-	f.skipPort(service, service.TCPPort(listenPort).ServicePort, problem.Problem{Reason: reason, Message: why, Remedy: remedy})
+	f.skipPort(service, service.TCPPort(listenPort).ServicePort, reason.Warning(why, remedy))
 }
 
 // cause is why a Node is not a target. what and remedy are empty where the reason determines them.

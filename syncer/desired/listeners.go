@@ -54,13 +54,11 @@ func chooseListeners(s *settings.Spec, live *observe.State, network network) lis
 		}
 		if holder := holders[hetzner.RedirectPort]; l.HTTP.Redirect && holder != l.owner {
 			l.HTTP.Redirect = false
-			result.Problems.Add(l.owner.Key, problem.Problem{
-				Reason:  problem.PortConflict,
-				Subject: "redirect",
-				Remedy:  "free port 80, or remove load-balancer.hetzner.cloud/http-redirect-http",
-				Message: "there is no redirect: port 80 is held by " + describeHolder(holder,
+			result.Problems.Add(l.owner.Key, problem.PortConflict.Warning(
+				"there is no redirect: port 80 is held by "+describeHolder(holder,
 					live.OtherServices[hetzner.RedirectPort]),
-			})
+				"free port 80, or remove load-balancer.hetzner.cloud/http-redirect-http",
+			).About("redirect"))
 		}
 		result.all = append(result.all, l)
 	}
@@ -149,7 +147,7 @@ func hasHTTPSPort(s *settings.Spec, live *observe.State) bool {
 
 // withOneRedirect gives port 80 to the redirect of one listener: that on 443, or
 // else the first. If the redirect would lead to a closed port, none gets it.
-func withOneRedirect(listeners []hetzner.Listener, hasHTTPSPort bool) ([]hetzner.Listener, []problem.Problem) {
+func withOneRedirect(listeners []hetzner.Listener, hasHTTPSPort bool) ([]hetzner.Listener, problem.Problems) {
 	chosen := -1
 	for i, l := range listeners {
 		if l.HTTP.Redirect && (chosen < 0 || l.Port == httpsPort) {
@@ -166,12 +164,10 @@ func withOneRedirect(listeners []hetzner.Listener, hasHTTPSPort bool) ([]hetzner
 		return slices.DeleteFunc(listeners,
 			func(l hetzner.Listener) bool { return l.Port == hetzner.RedirectPort }), nil
 	}
-	return listeners, []problem.Problem{{
-		Reason:  problem.SettingIgnored,
-		Subject: "redirect",
-		Message: fmt.Sprintf(
+	return listeners, problem.Problems{problem.SettingIgnored.Warning(
+		fmt.Sprintf(
 			"there is no redirect: Hetzner always redirects to port 443, and the https listener is on port %d",
 			listeners[chosen].Port),
-		Remedy: "serve https on port 443, or remove load-balancer.hetzner.cloud/http-redirect-http",
-	}}
+		"serve https on port 443, or remove load-balancer.hetzner.cloud/http-redirect-http",
+	).About("redirect")}
 }

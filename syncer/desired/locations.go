@@ -77,11 +77,10 @@ func chooseRetirement(s *settings.Spec, live *observe.State, listRefused bool) (
 			r.Since = live.Now.UTC()
 		}
 	}
-	notice := problem.Problem{
-		Reason: problem.LocationRetiring, Notice: true,
-		Message: "the balancer is no longer wanted, and stays until every listed location is healthy and in the status",
-		Remedy:  "to keep it and its addresses, add " + site.Location + " to hcloud-lb-sync/locations",
-	}
+	notice := problem.LocationRetiring.Notice(
+		"the balancer is no longer wanted, and stays until every listed location is healthy and in the status",
+		"to keep it and its addresses, add "+site.Location+" to hcloud-lb-sync/locations",
+	)
 	length := service.Settings.RetireAfter
 	switch deadline := r.Since.Add(length.Value); {
 	case r.Since.IsZero() || listRefused:

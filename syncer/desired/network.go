@@ -24,7 +24,7 @@ type network struct {
 }
 
 func (n *network) report(message, remedy string) {
-	n.Problems.AddForAll(problem.Problem{Reason: problem.NetworkUnusable, Message: message, Remedy: remedy})
+	n.Problems.AddForAll(problem.NetworkUnusable.Warning(message, remedy))
 }
 
 func chooseNetwork(s *settings.Spec, live *observe.State, nodes selection, place placement) network {

@@ -48,20 +48,18 @@ func chooseOptions(s *settings.Spec, live *observe.State) options {
 	o.setLabels(settings.Labels, live)
 	setOwnerLabels(b.Labels, s, live)
 	if live.Missing != 0 {
-		o.Problems.AddForAll(problem.Problem{
-			Reason:  problem.BalancerMissing,
-			Message: fmt.Sprintf("balancer %d no longer exists and is created again", live.Missing),
-			Remedy:  "update DNS records that point to the old address; hcloud-lb-sync/protect prevents a deletion",
-		})
+		o.Problems.AddForAll(problem.BalancerMissing.Warning(
+			fmt.Sprintf("balancer %d no longer exists and is created again", live.Missing),
+			"update DNS records that point to the old address; hcloud-lb-sync/protect prevents a deletion",
+		))
 	}
 	for _, service := range s.Services {
 		if service.Contradicted != 0 {
-			o.Problems.Add(service.Key, problem.Problem{
-				Reason: problem.RecordContradicted,
-				Message: fmt.Sprintf("the Service's record named balancer %d, whose labels and listeners show that it belongs to somebody else; the daemon does not change it",
+			o.Problems.Add(service.Key, problem.RecordContradicted.Warning(
+				fmt.Sprintf("the Service's record named balancer %d, whose labels and listeners show that it belongs to somebody else; the daemon does not change it",
 					service.Contradicted),
-				Remedy: "the record is corrected; find out who edited or restored the daemon's ConfigMap",
-			})
+				"the record is corrected; find out who edited or restored the daemon's ConfigMap",
+			))
 		}
 	}
 	return o

@@ -80,23 +80,16 @@ func checkOffered(asked *config.Settings, live *observe.State) (found Findings) 
 
 func notOffered(reason problem.Reason, key config.Key, setting config.Setting[string], choices []string) Findings {
 	found := Findings{blocksCreate: true}
-	found.Problems.AddForAll(problem.Problem{
-		Reason:  reason,
-		Subject: key.Name(),
-		Remedy:  "set " + key.Name() + " to one of " + strings.Join(choices, ", "),
-		Message: fmt.Sprintf("%s: Hetzner does not offer %s", settings.Origin(key, setting.Source, nil),
+	found.Problems.AddForAll(reason.Warning(
+		fmt.Sprintf("%s: Hetzner does not offer %s", settings.Origin(key, setting.Source, nil),
 			config.Quote(setting.Value)),
-	})
+		"set "+key.Name()+" to one of "+strings.Join(choices, ", "),
+	).About(key.Name()))
 	return found
 }
 
 func addressUnavailable(request settings.PrimaryIPRequest, why, remedy string) problem.Problem {
-	return problem.Problem{
-		Reason:  problem.AddressUnavailable,
-		Subject: request.Field,
-		Message: request.String() + " " + why,
-		Remedy:  remedy,
-	}
+	return problem.AddressUnavailable.Warning(request.String()+" "+why, remedy).About(request.Field)
 }
 
 // livePlacement reports the settings that an existing balancer cannot follow.
@@ -116,13 +109,12 @@ func livePlacement(s *settings.Spec, live *observe.State) placement {
 	if asked.Stated() && asked.Value != "" && asked.Value != current {
 		p.Findings = checkOffered(&s.Balancer, live)
 		if p.Problems == nil {
-			p.Problems.AddForAll(problem.Problem{
-				Reason: problem.LocationFixed,
-				Message: fmt.Sprintf("the balancer is in %s, and Hetzner cannot move it to %s", b.Location,
+			p.Problems.AddForAll(problem.LocationFixed.Warning(
+				fmt.Sprintf("the balancer is in %s, and Hetzner cannot move it to %s", b.Location,
 					asked.Value),
-				Remedy: "state " + current + " again, or " + newBalancerRemedy +
+				"state "+current+" again, or "+newBalancerRemedy+
 					"; a Service with a balancer of its own can move without an outage by hcloud-lb-sync/locations",
-			})
+			))
 		}
 	}
 	why := "has no effect: the balancer has " + b.IPv4.IP + ", and keeps its addresses for life"
@@ -238,10 +230,10 @@ func placeNearNodes(nodes []*kube.Node, live *observe.State) (p placement) {
 		p.zone = hetzner.DedicatedZone
 	default:
 		p.blocksCreate = true
-		p.Problems.AddForAll(problem.Problem{
-			Reason: problem.NoLocation, Message: "no location is set, and no Node shows one",
-			Remedy: "set load-balancer.hetzner.cloud/location or HCLOUD_LOAD_BALANCERS_LOCATION",
-		})
+		p.Problems.AddForAll(problem.NoLocation.Warning(
+			"no location is set, and no Node shows one",
+			"set load-balancer.hetzner.cloud/location or HCLOUD_LOAD_BALANCERS_LOCATION",
+		))
 	}
 	return p
 }

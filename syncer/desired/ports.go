@@ -132,15 +132,13 @@ func withUsableHealthPort(service *settings.Service, current hetzner.Listener, l
 	return &without
 }
 
-func shortenedTimeout(timeout config.Setting[int], check hetzner.Check) []problem.Problem {
+func shortenedTimeout(timeout config.Setting[int], check hetzner.Check) problem.Problems {
 	if !timeout.Stated() || timeout.Value <= check.Interval || timeout.Value == check.Timeout {
 		return nil
 	}
 	name := config.HealthCheckTimeoutKey.Name()
-	return []problem.Problem{{
-		Reason:  problem.InvalidAnnotation,
-		Subject: name,
-		Remedy:  fmt.Sprintf("use less than %d seconds, or a longer interval", check.Interval),
-		Message: fmt.Sprintf("%s: %d seconds is longer than the interval, and was cut to fit", name, timeout.Value),
-	}}
+	return problem.Problems{problem.InvalidAnnotation.Warning(
+		fmt.Sprintf("%s: %d seconds is longer than the interval, and was cut to fit", name, timeout.Value),
+		fmt.Sprintf("use less than %d seconds, or a longer interval", check.Interval),
+	).About(name)}
 }

@@ -85,13 +85,12 @@ func (s size) notOffered(key config.Key, setting config.Setting[string]) Finding
 }
 
 func typeTooSmall(small, current hetzner.Type) problem.Problem {
-	return problem.Problem{
-		Reason: problem.TypeTooSmall,
-		Message: fmt.Sprintf("the balancer stays an %s: an %s takes only %d targets, %d ports and %d certificates",
+	return problem.TypeTooSmall.Warning(
+		fmt.Sprintf("the balancer stays an %s: an %s takes only %d targets, %d ports and %d certificates",
 			current.Name, small.Name, small.MaxTargets, small.MaxListeners, small.MaxCertificates),
-		Remedy: "set load-balancer.hetzner.cloud/type to " + current.Name +
+		"set load-balancer.hetzner.cloud/type to "+current.Name+
 			", or use fewer Nodes, ports or certificates",
-	}
+	)
 }
 
 // growthRemedy returns the start of a remedy that names the next type with enough room, or "" if there is no larger type.

@@ -114,12 +114,11 @@ func (o *targetOwners) reportSelectors(s *settings.Spec, live *observe.State, no
 		}
 		slices.Sort(names)
 		if len(names) > 0 {
-			o.Problems.AddForAll(problem.Problem{
-				Reason: problem.TargetOwnerUnknown, Subject: target.Selector, Notice: true, Node: problem.List(names),
-				Message: "another tool's label selector " + config.Quote(target.Selector) + " sends traffic to " +
-					problem.Nodes(names) + ", which the Service leaves out",
-				Remedy: "narrow or remove that target with the tool that made it, or change the server's labels",
-			})
+			o.Problems.AddForAll(problem.TargetOwnerUnknown.Notice(
+				"another tool's label selector "+config.Quote(target.Selector)+" sends traffic to "+
+					problem.Nodes(names)+", which the Service leaves out",
+				"narrow or remove that target with the tool that made it, or change the server's labels",
+			).About(target.Selector).OnNodes(problem.List(names)))
 		}
 	}
 }

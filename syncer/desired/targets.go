@@ -88,12 +88,11 @@ func (t *targets) besideForeignListeners(listeners fittingListeners, live *obser
 		return unchangedTargets(live)
 	}
 	if len(ports) > 0 && t.count() > t.kept.Reach() {
-		t.Problems.AddForAll(problem.Problem{
-			Reason: problem.TargetsShared, Notice: true,
-			Message: "Hetzner sends every port to every target, so the Nodes also get the traffic of listeners that are not ours, " +
-				"if they pass their health checks: port " + problem.List(ports),
-			Remedy: "if they must not, use a balancer of its own, or set hcloud-lb-sync/targets to none",
-		})
+		t.Problems.AddForAll(problem.TargetsShared.Notice(
+			"Hetzner sends every port to every target, so the Nodes also get the traffic of listeners that are not ours, "+
+				"if they pass their health checks: port "+problem.List(ports),
+			"if they must not, use a balancer of its own, or set hcloud-lb-sync/targets to none",
+		))
 	}
 	return t
 }

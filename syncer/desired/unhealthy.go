@@ -30,12 +30,11 @@ func findUnhealthyNodes(s *settings.Spec, live *observe.State, targets fittingTa
 			}
 		}
 		if names = sortedSet(names); len(names) > 0 {
-			u.Problems.Add(service.Key, problem.Problem{
-				Reason: problem.TargetsUnhealthy, Node: problem.List(names),
-				Message: fmt.Sprintf("the health check of port %s keeps failing on %s, and passes on other Nodes", problem.List(ports), problem.Nodes(names)),
-				Remedy: why + "; check that these Nodes are up, that no firewall blocks port " +
-					problem.List(slices.Compact(checked)) + " there, and that kube-proxy and the pod network work there",
-			})
+			u.Problems.Add(service.Key, problem.TargetsUnhealthy.Warning(
+				fmt.Sprintf("the health check of port %s keeps failing on %s, and passes on other Nodes", problem.List(ports), problem.Nodes(names)),
+				why+"; check that these Nodes are up, that no firewall blocks port "+
+					problem.List(slices.Compact(checked))+" there, and that kube-proxy and the pod network work there",
+			).OnNodes(problem.List(names)))
 		}
 	}
 	return u

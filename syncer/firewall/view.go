@@ -55,10 +55,10 @@ func (v View) Failing(err error) View {
 	}
 	v.Failure = nil
 	if err != nil {
-		v.Failure = &problem.Problem{
-			Reason: problem.FirewallNotUpdated, Remedy: remedy,
-			Message: fmt.Sprint("the firewall rules cannot be updated: ", err),
-		}
+		v.Failure = new(problem.FirewallNotUpdated.Warning(
+			fmt.Sprint("the firewall rules cannot be updated: ", err),
+			remedy,
+		))
 	} else if v.Name != "" && v.Firewall == nil {
 		v.Failure = v.problem("does not exist", "create it and apply it to the Nodes, or correct LBSYNC_FIREWALL")
 	}
@@ -81,7 +81,7 @@ const ApplyRemedy = "if another firewall protects the Nodes, apply this one too;
 	"if none does, first make sure that it allows SSH and the API server"
 
 // Problems are those of the firewall itself.
-func (v View) Problems() []problem.Problem {
+func (v View) Problems() problem.Problems {
 	found := v.Failure
 	switch {
 	case found != nil:
@@ -92,12 +92,12 @@ func (v View) Problems() []problem.Problem {
 	default:
 		return nil
 	}
-	return []problem.Problem{*found}
+	return problem.Problems{*found}
 }
 
 func (v View) problem(what, remedy string) *problem.Problem {
 	message := "firewall " + config.Quote(v.Name) + " " + what
-	return &problem.Problem{Reason: problem.FirewallNotUpdated, Message: message, Remedy: remedy}
+	return new(problem.FirewallNotUpdated.Warning(message, remedy))
 }
 
 // list names ports or IDs in a message.

@@ -40,13 +40,12 @@ func copyRefusal(s *State) *problem.Problem {
 	if s.FromOtherCluster || slices.Contains(s.Config.TakeOverFrom, source) || !waitsForOriginal(s) {
 		return nil
 	}
-	return &problem.Problem{
-		Reason: problem.OtherCluster,
-		Message: fmt.Sprintf("the healthy targets of balancer %s are not Nodes of this cluster, or do not report to it, "+
+	return new(problem.OtherCluster.Warning(
+		fmt.Sprintf("the healthy targets of balancer %s are not Nodes of this cluster, or do not report to it, "+
 			"so this is probably a restored copy and the original still runs; nothing is changed", config.Quote(b.Name)),
-		Remedy: "give a copy an LBSYNC_CLUSTER_ID of its own; to move the traffic here, delete the old servers, " +
-			"or stop the old cluster's controller and set LBSYNC_TAKE_OVER_FROM to " + config.Quote(source),
-	}
+		"give a copy an LBSYNC_CLUSTER_ID of its own; to move the traffic here, delete the old servers, "+
+			"or stop the old cluster's controller and set LBSYNC_TAKE_OVER_FROM to "+config.Quote(source),
+	))
 }
 
 // waitsForOriginal stays true for a while after the last passed check,

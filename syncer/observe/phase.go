@@ -73,11 +73,10 @@ func hadAddress(group ownership.Group) bool {
 }
 
 // isClusterProject detects a token for another project, in which every balancer would seem to be deleted.
-var projectUnconfirmed = problem.Problem{
-	Reason:  problem.ProjectUnconfirmed,
-	Message: "the token shows none of this cluster's balancers and none of its servers, so it is probably for another project",
-	Remedy:  "put back a token of the cluster's project; if the balancers really are gone, see docs/troubleshooting.md",
-}
+var projectUnconfirmed = problem.ProjectUnconfirmed.Warning(
+	"the token shows none of this cluster's balancers and none of its servers, so it is probably for another project",
+	"put back a token of the cluster's project; if the balancers really are gone, see docs/troubleshooting.md",
+)
 
 // isClusterProject detects a token for another project, in which every balancer would seem to be deleted.
 // It need not look if the records name the balancer, or if there is none and none was ever made or is wanted.

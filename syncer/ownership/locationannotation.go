@@ -45,11 +45,11 @@ func MisspeltLocations(annotations map[string]string) *problem.Problem {
 	_, unknowns := config.ReadAnnotations(annotations)
 	for _, unknown := range unknowns {
 		if config.Resembles(unknown.Name, string(config.LocationsKey)) {
-			return &problem.Problem{
-				Reason: problem.LocationsRefused, Remedy: "remove it, or use hcloud-lb-sync/locations",
-				Message: "no balancer is created or retired, because " + config.Quote(unknown.Name) +
+			return new(problem.LocationsRefused.Warning(
+				"no balancer is created or retired, because "+config.Quote(unknown.Name)+
 					" is not a known name",
-			}
+				"remove it, or use hcloud-lb-sync/locations",
+			))
 		}
 	}
 	return nil
@@ -57,11 +57,10 @@ func MisspeltLocations(annotations map[string]string) *problem.Problem {
 
 // RefuseLocations returns the problem of a list that cannot be followed.
 func RefuseLocations(because, remedy string) *problem.Problem {
-	return &problem.Problem{
-		Reason:  problem.LocationsRefused,
-		Message: fmt.Sprintf("hcloud-lb-sync/locations creates and retires no balancer, because %s", because),
-		Remedy:  remedy + ", or remove hcloud-lb-sync/locations",
-	}
+	return new(problem.LocationsRefused.Warning(
+		fmt.Sprintf("hcloud-lb-sync/locations creates and retires no balancer, because %s", because),
+		remedy+", or remove hcloud-lb-sync/locations",
+	))
 }
 
 // NameInLocation returns the name of a location's balancer. Hetzner allows 128 characters.

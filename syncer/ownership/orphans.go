@@ -37,7 +37,7 @@ func recordedPorts(g Group) (ports []int) {
 
 // Orphans are the balancers and certificates that carry this cluster's label, have no Service and were not retained.
 type Orphans struct {
-	Problems []problem.Problem
+	Problems problem.Problems
 	// Balancers counts the created balancers among them. Hetzner bills those.
 	Balancers int
 }

@@ -16,19 +16,17 @@ import (
 func (r Resolver) recordRefusal(m Member) *problem.Problem {
 	switch {
 	case m.Record.Version > record.Version:
-		return &problem.Problem{
-			Reason: problem.RecordTooNew,
-			Message: fmt.Sprintf("the Service's record has format %d, and this release knows only up to %d",
+		return new(problem.RecordTooNew.Warning(
+			fmt.Sprintf("the Service's record has format %d, and this release knows only up to %d",
 				m.Record.Version, record.Version),
-			Remedy: "run the release that wrote it, or a later one",
-		}
+			"run the release that wrote it, or a later one",
+		))
 	case r.isRestored(m) && (!m.IsActive() || !slices.Contains(r.Config.TakeOverFrom, m.Record.Cluster)):
-		return &problem.Problem{
-			Reason: problem.OtherCluster,
-			Message: fmt.Sprintf("the Service's record was restored from cluster %s, and this is cluster %s",
+		return new(problem.OtherCluster.Warning(
+			fmt.Sprintf("the Service's record was restored from cluster %s, and this is cluster %s",
 				config.Quote(m.Record.Cluster), r.Config.ClusterID),
-			Remedy: takeOverRemedy(m.Record.Cluster) + "; for a balancer of its own, delete and recreate the Service",
-		}
+			takeOverRemedy(m.Record.Cluster)+"; for a balancer of its own, delete and recreate the Service",
+		))
 	}
 	return nil
 }
@@ -42,11 +40,10 @@ func ofOtherCluster(b *hetzner.Balancer, cluster, alternative string) *problem.P
 	if cluster == unlabelled {
 		owner = fmt.Sprintf("a Service with UID %s, which this cluster does not have", uidIn(b))
 	}
-	return &problem.Problem{
-		Reason:  problem.OtherCluster,
-		Message: fmt.Sprintf("balancer %s belongs to %s", config.Quote(b.Name), owner),
-		Remedy:  takeOverRemedy(cluster) + "; " + alternative,
-	}
+	return new(problem.OtherCluster.Warning(
+		fmt.Sprintf("balancer %s belongs to %s", config.Quote(b.Name), owner),
+		takeOverRemedy(cluster)+"; "+alternative,
+	))
 }
 
 // restoredWithoutRecord stops a second balancer for a Service that came here with its finalizer.
@@ -81,12 +78,11 @@ func (r Resolver) balancerRefusal(b *hetzner.Balancer, self Member, holders []Me
 	case r.Config.Adopt || r.isTakenOver(self, b):
 		return r.awaitedByOther(b.Name, "")
 	}
-	return &problem.Problem{
-		Reason:  problem.AdoptionDisabled,
-		Message: fmt.Sprintf("a balancer named %s exists already, and adoption is turned off", name),
-		Remedy: "choose another load-balancer.hetzner.cloud/name, or set LBSYNC_ADOPT=true; " +
+	return new(problem.AdoptionDisabled.Warning(
+		fmt.Sprintf("a balancer named %s exists already, and adoption is turned off", name),
+		"choose another load-balancer.hetzner.cloud/name, or set LBSYNC_ADOPT=true; "+
 			"a Service whose status has the balancer's address must be recreated to get another one",
-	}
+	))
 }
 
 // awaitedByOther keeps the name of a deleted adopted balancer for the Services that had it, except in one namespace.
@@ -110,12 +106,12 @@ func (r Resolver) renameRefusal(m Member, b *hetzner.Balancer) *problem.Problem 
 	name := m.BalancerName()
 	old := r.balancerNamed(name)
 	if old != nil && !isInUse(old) && b.Name == NameInLocation(name, b.Location) {
-		return &problem.Problem{ // a move has left it behind, and then the annotation "locations" was removed
-			Reason: problem.BalancerTaken, Notice: true,
-			Message: fmt.Sprintf("balancer %s keeps its name, because the retained one in %s is named %s",
+		// A move has left it behind, and then the annotation "locations" was removed.
+		return new(problem.BalancerTaken.Notice(
+			fmt.Sprintf("balancer %s keeps its name, because the retained one in %s is named %s",
 				config.Quote(b.Name), old.Location, config.Quote(name)),
-			Remedy: "rename or delete the retained balancer",
-		}
+			"rename or delete the retained balancer",
+		))
 	}
 	return r.awaitedByOther(name, m.Namespace())
 }
@@ -140,9 +136,8 @@ func takenBy(host, self Member) *problem.Problem {
 }
 
 func taken(format string, args ...any) *problem.Problem {
-	return &problem.Problem{
-		Reason:  problem.BalancerTaken,
-		Message: fmt.Sprintf(format, args...),
-		Remedy:  "choose another load-balancer.hetzner.cloud/name",
-	}
+	return new(problem.BalancerTaken.Warning(
+		fmt.Sprintf(format, args...),
+		"choose another load-balancer.hetzner.cloud/name",
+	))
 }

@@ -30,7 +30,7 @@ func (l *ByService) Add(serviceKey string, found ...Problem) {
 func (l *ByService) AddForAll(p Problem) { l.Add("", p) }
 
 // For returns the problems of one Service, each once.
-func (l ByService) For(serviceKey string) (found []Problem) {
+func (l ByService) For(serviceKey string) (found Problems) {
 	seen := map[Problem]bool{}
 	for _, e := range l {
 		id := Problem{Reason: e.problem.Reason, Subject: e.problem.Subject}
@@ -45,7 +45,7 @@ func (l ByService) For(serviceKey string) (found []Problem) {
 const maxPerReason = 10
 
 // Cap keeps the first problems of each reason, and replaces the rest by one that counts them.
-func Cap(all []Problem) (kept []Problem) {
+func Cap(all Problems) (kept Problems) {
 	for _, alike := range lo.PartitionBy(all, func(p Problem) Reason { return p.Reason }) {
 		kept = append(kept, alike[:min(len(alike), maxPerReason)]...)
 		if rest := lo.Drop(alike, maxPerReason); len(rest) > 0 {
@@ -63,15 +63,15 @@ const tokenRefused = "Hetzner does not accept the token"
 // Outage explains why Hetzner cannot be read.
 func Outage(err error) Problem {
 	if hetzner.KindOf(err) == hetzner.Unauthorized {
-		return Problem{
-			Reason: HetznerUnauthorized, Message: tokenRefused + ": " + err.Error(),
-			Remedy: "put a read and write token of the project into HCLOUD_TOKEN or its file; balancers stay as they are",
-		}
+		return HetznerUnauthorized.Warning(
+			tokenRefused+": "+err.Error(),
+			"put a read and write token of the project into HCLOUD_TOKEN or its file; balancers stay as they are",
+		)
 	}
-	return Problem{
-		Reason: HetznerUnreachable, Message: "the Hetzner API gives no usable answer: " + err.Error(),
-		Remedy: "check HCLOUD_ENDPOINT, the pod's access to the internet and Hetzner's status page; balancers stay as they are, and the daemon keeps trying",
-	}
+	return HetznerUnreachable.Warning(
+		"the Hetzner API gives no usable answer: "+err.Error(),
+		"check HCLOUD_ENDPOINT, the pod's access to the internet and Hetzner's status page; balancers stay as they are, and the daemon keeps trying",
+	)
 }
 
 // WithRemedy explains an error from Hetzner to somebody who runs a subcommand, which does not try again by itself.
@@ -97,7 +97,7 @@ func Count(n int, noun string) string {
 
 // OfMistakes returns the problems of names and values that could not be used. An unknown annotation
 // is only a notice, unless it may be meant to restrict access.
-func OfMistakes(reason Reason, mistakes []config.Mistake) (found []Problem) {
+func OfMistakes(reason Reason, mistakes []config.Mistake) (found Problems) {
 	for _, mistake := range mistakes {
 		found = append(found, Problem{
 			Reason: reason, Subject: mistake.Name, Message: mistake.Message, Remedy: mistake.Remedy,

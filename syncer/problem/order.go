@@ -24,7 +24,7 @@ var (
 func (p Problem) MayBlock() bool { return !p.Notice && !slices.Contains(harmless, p.Reason) }
 
 // Sorted returns the problems with the most likely cause of an outage first.
-func Sorted(all []Problem) []Problem {
+func Sorted(all Problems) Problems {
 	return slices.SortedStableFunc(slices.Values(all), func(a, b Problem) int { return a.rank() - b.rank() })
 }
 

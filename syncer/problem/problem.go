@@ -20,25 +20,49 @@ type Problem struct {
 	Notice bool `json:"notice,omitempty"`
 }
 
+// Warning returns a problem. The message says what is wrong, and the remedy what to do about it.
+func (r Reason) Warning(message, remedy string) Problem {
+	return Problem{Reason: r, Message: message, Remedy: remedy}
+}
+
+// Notice is Warning for what is most likely intended.
+func (r Reason) Notice(message, remedy string) Problem {
+	return Problem{Reason: r, Message: message, Remedy: remedy, Notice: true}
+}
+
+// About returns the problem with a Subject.
+func (p Problem) About(subject string) Problem {
+	p.Subject = subject
+	return p
+}
+
+// OnNodes returns the problem with the names of its Nodes.
+func (p Problem) OnNodes(names string) Problem {
+	p.Node = names
+	return p
+}
+
 func (p Problem) String() string { return p.Message + "; " + p.Remedy }
 
 // IsWarning reports whether p is more than a notice.
 func (p Problem) IsWarning() bool { return !p.Notice }
 
+// Problems is a list of problems.
+type Problems []Problem
+
 // HasWarning reports whether any of the problems is more than a notice.
-func HasWarning(all []Problem) bool { return slices.ContainsFunc(all, Problem.IsWarning) }
+func (all Problems) HasWarning() bool { return slices.ContainsFunc(all, Problem.IsWarning) }
+
+// Add appends p unless the list has the same problem already.
+func (all *Problems) Add(p Problem) {
+	if !slices.ContainsFunc(*all, p.Same) {
+		*all = append(*all, p)
+	}
+}
 
 // Same reports whether two problems are about the same thing.
 func (p Problem) Same(other Problem) bool {
 	return p.Reason == other.Reason && p.Subject == other.Subject
-}
-
-// Add appends p unless the list has the same problem already.
-func Add(list []Problem, p Problem) []Problem {
-	if slices.ContainsFunc(list, p.Same) {
-		return list
-	}
-	return append(list, p)
 }
 
 // MostNames is how many names a message lists before it only counts.
@@ -80,4 +104,12 @@ func LocationPrefix(location string) string {
 		return ""
 	}
 	return "in " + location + ": "
+}
+
+// Prefixed returns "" for an empty text.
+func Prefixed(prefix, text string) string {
+	if text == "" {
+		return ""
+	}
+	return prefix + text
 }

@@ -24,16 +24,16 @@ type State struct {
 	// Ingress is nil to leave the addresses as they are.
 	Ingress  []corev1.LoadBalancerIngress
 	Serving  bool
-	Problems []problem.Problem
+	Problems problem.Problems
 	// Overdue are waits past their deadline. The caller logs them.
-	Overdue []problem.Problem
+	Overdue problem.Problems
 	// Stalled means that the balancer could not be read, so a Service that is ready stays ready, unless its pods are Unreached.
 	Stalled, Unreached bool
 }
 
 // Degraded reports whether any problem is more than a notice.
 func (s State) Degraded() bool {
-	return len(s.Overdue) > 0 || problem.HasWarning(s.Problems)
+	return len(s.Overdue) > 0 || s.Problems.HasWarning()
 }
 
 // HasConditions reports whether we have written to the Service's status.
@@ -81,7 +81,7 @@ func (s State) applyTo(current corev1.ServiceStatus) corev1.ServiceStatus {
 	return status
 }
 
-func condition(kind string, isTrue bool, reason problem.Reason, firstLine string, listed []problem.Problem) metav1.Condition {
+func condition(kind string, isTrue bool, reason problem.Reason, firstLine string, listed problem.Problems) metav1.Condition {
 	lines := []string{firstLine}
 	for _, p := range listed {
 		lines = append(lines, string(p.Reason)+": "+p.String())

@@ -97,7 +97,7 @@ func (j *Journal) Problems(topic string, about Subject, problems ...problem.Prob
 
 // ProblemIf begins or ends the one problem of a topic that is about no Service.
 func (j *Journal) ProblemIf(holds bool, topic string, p problem.Problem) {
-	j.Problems(topic, Subject{}, lo.Ternary(holds, []problem.Problem{p}, nil)...)
+	j.Problems(topic, Subject{}, lo.Ternary(holds, problem.Problems{p}, nil)...)
 }
 
 // ProblemsWithoutLog is for a problem that many Services share, and that is logged once for all of them.
@@ -105,7 +105,7 @@ func (j *Journal) ProblemsWithoutLog(topic string, about Subject, problems ...pr
 	j.replace(topic, about, problems, false)
 }
 
-func (j *Journal) replace(topic string, about Subject, problems []problem.Problem, logs bool) {
+func (j *Journal) replace(topic string, about Subject, problems problem.Problems, logs bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	before, now := j.current[topic], time.Now()
@@ -228,10 +228,10 @@ func (j *Journal) ClusterReached(err error) {
 		if call, ok := errors.AsType[*os.SyscallError](err); ok {
 			err = call.Err
 		}
-		j.Problems(clusterTopic, Subject{}, problem.Problem{
-			Reason: problem.KubernetesUnreachable, Message: "the Kubernetes API server does not answer: " + err.Error(),
-			Remedy: "check the control plane and the network between it and the daemon; balancers stay as they are, and the daemon keeps trying",
-		})
+		j.Problems(clusterTopic, Subject{}, problem.KubernetesUnreachable.Warning(
+			"the Kubernetes API server does not answer: "+err.Error(),
+			"check the control plane and the network between it and the daemon; balancers stay as they are, and the daemon keeps trying",
+		))
 	}
 }
 
@@ -244,9 +244,9 @@ func (j *Journal) ClusterAnswered(task string, err error) {
 	if err == nil {
 		j.Problems(task, Subject{})
 	} else if errors.As(err, &status) {
-		j.Problems(task, Subject{}, problem.Problem{
-			Reason: problem.KubernetesRefused, Message: err.Error(),
-			Remedy: "check the API server's health, and that the service account has the rights in the shipped manifests",
-		})
+		j.Problems(task, Subject{}, problem.KubernetesRefused.Warning(
+			err.Error(),
+			"check the API server's health, and that the service account has the rights in the shipped manifests",
+		))
 	}
 }

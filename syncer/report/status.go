@@ -91,10 +91,10 @@ func (p statusWrite) conflictProblem() problem.Problem {
 	if p.otherManager != "" {
 		otherManager = fmt.Sprintf("another controller, probably %q,", p.otherManager)
 	}
-	return problem.Problem{
-		Reason: problem.StatusFight, Message: otherManager + " keeps overwriting the Service's status.loadBalancer",
-		Remedy: "recreate the Service with spec.loadBalancerClass set to a class of ours, or make the other controller ignore it",
-	}
+	return problem.StatusFight.Warning(
+		otherManager+" keeps overwriting the Service's status.loadBalancer",
+		"recreate the Service with spec.loadBalancerClass set to a class of ours, or make the other controller ignore it",
+	)
 }
 
 // Publish writes the status if it differs. It returns when to be called again, or zero.

@@ -143,14 +143,11 @@ func (s *Spec) pruneDefaults(live *observe.State) {
 
 func missingVariable(entry config.Entry) problem.Problem {
 	variable := entry.Key.Variable()
-	return problem.Problem{
-		Reason:  problem.SettingsInherited,
-		Subject: variable,
-		Notice:  true,
-		Message: fmt.Sprintf("%s is no longer set, so its last value %s still applies", variable,
+	return problem.SettingsInherited.Notice(
+		fmt.Sprintf("%s is no longer set, so its last value %s still applies", variable,
 			config.Quote(entry.Text)),
-		Remedy: "set the variable again, or state a value in " + entry.Name,
-	}
+		"set the variable again, or state a value in "+entry.Name,
+	).About(variable)
 }
 
 // KeepsSettings reports whether the Service's record has a value that no annotation and no built-in default gives.

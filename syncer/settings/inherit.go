@@ -88,10 +88,8 @@ func inheritedNotice(inherited record.Values) problem.Problem {
 				fmt.Sprintf("hcloud-lb-sync/ports, under %d: {%s: %s}", port, key, config.Quote(inherited[name])))
 		}
 	}
-	return problem.Problem{
-		Reason:  problem.SettingsInherited,
-		Notice:  true,
-		Message: "the balancer keeps earlier settings that the Service does not state",
-		Remedy:  "to make them explicit, add the annotations " + strings.Join(lines, "; "),
-	}
+	return problem.SettingsInherited.Notice(
+		"the balancer keeps earlier settings that the Service does not state",
+		"to make them explicit, add the annotations "+strings.Join(lines, "; "),
+	)
 }

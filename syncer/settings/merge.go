@@ -40,7 +40,7 @@ func (s *Spec) merge(live *observe.State) {
 	s.limitClusterDefaults(live.Adopted())
 }
 
-func (s *Service) mergeWith(defaults config.Settings) []problem.Problem {
+func (s *Service) mergeWith(defaults config.Settings) problem.Problems {
 	var mistakes []config.Mistake
 	s.Defaults, s.Ports, s.OtherPorts = defaults, nil, nil
 	s.Settings, mistakes = s.inheritedSettings(0).With(s.Stated, config.Annotation)
@@ -51,7 +51,7 @@ func (s *Service) mergeWith(defaults config.Settings) []problem.Problem {
 const maxPorts = 100
 
 // mergePorts fills Ports. It takes the first maxPorts ports of each protocol, and those that have a listener.
-func (s *Service) mergePorts(listeners []hetzner.Listener) []problem.Problem {
+func (s *Service) mergePorts(listeners []hetzner.Listener) problem.Problems {
 	counts, skipped := map[corev1.Protocol]int{}, 0
 	for _, port := range s.Service.Spec.Ports {
 		isOn := func(l hetzner.Listener) bool { return l.Port == int(port.Port) }
@@ -68,23 +68,22 @@ func (s *Service) mergePorts(listeners []hetzner.Listener) []problem.Problem {
 		}
 	}
 	if len(s.Ports)+len(s.OtherPorts) == 0 && s.Settings.IgnorePorts.Stated() {
-		return []problem.Problem{{
-			Reason: problem.SettingConflict, Subject: config.IgnorePortsKey.Name(),
-			Message: "hcloud-lb-sync/ignore-ports names every port of the Service, so nothing is served",
-			Remedy:  "remove a port from it; a number names the port in every protocol, and 443/udp in only one",
-		}}
+		return problem.Problems{problem.SettingConflict.Warning(
+			"hcloud-lb-sync/ignore-ports names every port of the Service, so nothing is served",
+			"remove a port from it; a number names the port in every protocol, and 443/udp in only one",
+		).About(config.IgnorePortsKey.Name())}
 	}
 	if skipped == 0 {
 		return nil
 	}
-	return []problem.Problem{{
-		Reason: problem.TooManyPorts, Remedy: "use fewer ports",
-		Message: fmt.Sprintf("%d ports are not served or checked: no balancer takes so many", skipped),
-	}}
+	return problem.Problems{problem.TooManyPorts.Warning(
+		fmt.Sprintf("%d ports are not served or checked: no balancer takes so many", skipped),
+		"use fewer ports",
+	)}
 }
 
 // UnknownPorts reports the entries of an annotation that name no port of the Service.
-func (s *Service) UnknownPorts(key config.Key, entries []string) []problem.Problem {
+func (s *Service) UnknownPorts(key config.Key, entries []string) problem.Problems {
 	unknown := lo.FilterMap(entries, func(text string, _ int) (string, bool) {
 		isNamed := func(port corev1.ServicePort) bool { return config.NamesPort(text, port) }
 		return config.Quote(text), !slices.ContainsFunc(s.Service.Spec.Ports, isNamed)
@@ -92,10 +91,10 @@ func (s *Service) UnknownPorts(key config.Key, entries []string) []problem.Probl
 	if len(unknown) == 0 {
 		return nil
 	}
-	return []problem.Problem{{
-		Reason: problem.UnknownPort, Subject: key.Name(), Remedy: "use the number or name of a port in spec.ports",
-		Message: fmt.Sprintf("%s names %s, and the Service has no such port", key.Name(), problem.List(unknown)),
-	}}
+	return problem.Problems{problem.UnknownPort.Warning(
+		fmt.Sprintf("%s names %s, and the Service has no such port", key.Name(), problem.List(unknown)),
+		"use the number or name of a port in spec.ports",
+	).About(key.Name())}
 }
 
 // alone reads a Service's settings without regard to its group.
@@ -151,13 +150,11 @@ func (s *Spec) balancerAnnotations(services []*Service, live *observe.State) (me
 }
 
 func settingConflict(lost, won config.Entry, winner *Service) problem.Problem {
-	return problem.Problem{
-		Reason:  problem.SettingConflict,
-		Subject: lost.Name,
-		Message: fmt.Sprintf("%s has no effect, because Service %s shares the balancer and asked for %s first",
+	return problem.SettingConflict.Warning(
+		fmt.Sprintf("%s has no effect, because Service %s shares the balancer and asked for %s first",
 			lost, winner.Key, config.Quote(won.Text)),
-		Remedy: "state the same value in both, or in one only",
-	}
+		"state the same value in both, or in one only",
+	).About(lost.Name)
 }
 
 // inheritedSettings returns the defaults with the values inherited for the Service and, unless it is 0, for a port.
@@ -202,11 +199,9 @@ func statesLiveValue(entry config.Entry, live *observe.State) bool {
 }
 
 func ignoredForGuest(entry config.Entry, owner string) problem.Problem {
-	return problem.Problem{
-		Reason:  problem.SettingConflict,
-		Subject: entry.Name,
-		Message: fmt.Sprintf("%s has no effect, because the balancer belongs to namespace %s, and only the owner sets what applies to all its Services",
+	return problem.SettingConflict.Warning(
+		fmt.Sprintf("%s has no effect, because the balancer belongs to namespace %s, and only the owner sets what applies to all its Services",
 			entry, owner),
-		Remedy: fmt.Sprintf("remove it, or have a Service in namespace %s state it", owner),
-	}
+		fmt.Sprintf("remove it, or have a Service in namespace %s state it", owner),
+	).About(entry.Name)
 }

@@ -86,10 +86,10 @@ func (r rule) problem(reason problem.Reason, v violation) problem.Problem {
 	if reason == problem.PolicyExceeded {
 		outcome = "is kept because it is in use, but breaks the limits"
 	}
-	return problem.Problem{
-		Reason: reason, Subject: r.name + " " + v.what, Remedy: v.remedy,
-		Message: fmt.Sprintf("%s %s (rule %s: %s)", v.what, outcome, r.name, r.says),
-	}
+	return reason.Warning(
+		fmt.Sprintf("%s %s (rule %s: %s)", v.what, outcome, r.name, r.says),
+		v.remedy,
+	).About(r.name + " " + v.what)
 }
 
 // refuse reports what the caller has taken out of the spec.

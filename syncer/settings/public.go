@@ -54,7 +54,7 @@ func (s *Service) RestrictsSources() bool {
 
 // keepClosedOnTypos keeps new ports closed if a name or a value may be a misspelt restriction. It also reports
 // the unknown names.
-func (s *Service) keepClosedOnTypos(c *config.Config) (found []problem.Problem) {
+func (s *Service) keepClosedOnTypos(c *config.Config) (found problem.Problems) {
 	restricts := func(m config.Mistake) bool { return m.Restricts }
 	disable, ignored, unknown := &s.Settings.DisablePublic, s.Settings.IgnorePorts, s.unknown
 	for _, port := range s.Settings.Ports.Value {
@@ -73,7 +73,7 @@ func (s *Service) keepClosedOnTypos(c *config.Config) (found []problem.Problem) 
 }
 
 // keepPrivate keeps a Service private that was, or may have been, until it states disable-public-network.
-func (s *Service) keepPrivate(live *observe.State) []problem.Problem {
+func (s *Service) keepPrivate(live *observe.State) problem.Problems {
 	disable, name := &s.Settings.DisablePublic, config.DisablePublicNetworkKey.Name()
 	if disable.Stated() {
 		s.Private = disable.Value
@@ -82,13 +82,11 @@ func (s *Service) keepPrivate(live *observe.State) []problem.Problem {
 	address := foreignPrivateAddress(s, live)
 	if address != "" && !s.Record.Private {
 		disable.KeepLive, s.AwaitsChoice = true, true
-		return []problem.Problem{{
-			Reason:  problem.SettingConflict,
-			Subject: "public",
-			Message: "the Service has the private address " + address + " from another controller, so no port is opened and the address stays",
-			Remedy: fmt.Sprintf("set %s to false for a public balancer, or to true for a private one; to stay with that controller, give the Service its class",
+		return problem.Problems{problem.SettingConflict.Warning(
+			"the Service has the private address "+address+" from another controller, so no port is opened and the address stays",
+			fmt.Sprintf("set %s to false for a public balancer, or to true for a private one; to stay with that controller, give the Service its class",
 				name),
-		}}
+		).About("public")}
 	}
 	wasPrivate := s.Record.Private || !live.Balancer.Public
 	for _, site := range s.Locations.All() {
@@ -101,11 +99,10 @@ func (s *Service) keepPrivate(live *observe.State) []problem.Problem {
 		return nil
 	}
 	*disable = config.Setting[bool]{Value: true, Source: config.Inherited, KeepLive: disable.KeepLive}
-	return []problem.Problem{{
-		Reason: problem.SettingsInherited, Subject: name, Notice: true,
-		Message: "the Service stays private, although no setting asks for that any more",
-		Remedy:  fmt.Sprintf("set %s to true to keep it private, or to false to open its ports to the internet", name),
-	}}
+	return problem.Problems{problem.SettingsInherited.Notice(
+		"the Service stays private, although no setting asks for that any more",
+		fmt.Sprintf("set %s to true to keep it private, or to false to open its ports to the internet", name),
+	).About(name)}
 }
 
 // foreignPrivateAddress returns the address of a Service that another controller, such as MetalLB, serves in private.
@@ -133,12 +130,12 @@ func foreignPrivateAddress(service *Service, live *observe.State) (address strin
 
 // ExplainClosedPorts reports the ports that may not be public, and source ranges that have no effect. isPublic is what
 // the balancer is going to be, and hasListeners means that other ports of the Service stay open.
-func (s *Service) ExplainClosedPorts(closed []string, isPublic, hasListeners bool) []problem.Problem {
+func (s *Service) ExplainClosedPorts(closed []string, isPublic, hasListeners bool) problem.Problems {
 	if !s.RestrictsSources() {
 		if len(closed) == 0 || s.AwaitsChoice {
 			return nil
 		}
-		return []problem.Problem{s.NotOpened(closed)}
+		return problem.Problems{s.NotOpened(closed)}
 	}
 	p := s.NotOpened(closed)
 	switch {
@@ -151,27 +148,25 @@ func (s *Service) ExplainClosedPorts(closed []string, isPublic, hasListeners boo
 			p.Message += ", and the new port " + problem.List(closed) + " is not opened"
 		}
 	}
-	return []problem.Problem{p}
+	return problem.Problems{p}
 }
 
 const rangesUnenforced = "Hetzner's balancers cannot enforce the Service's loadBalancerSourceRanges, so "
 
 // NotOpened says why ports get no listener on a public balancer.
 func (s *Service) NotOpened(ports []string) problem.Problem {
-	p := problem.Problem{
-		Reason: problem.SettingConflict, Subject: "public",
-		Message: "port " + problem.List(ports) + " is not opened: the balancer is public, and the Service ",
-		Remedy: "to open it to the internet, set load-balancer.hetzner.cloud/disable-public-network to false; " +
+	p := problem.SettingConflict.Warning(
+		"port "+problem.List(ports)+" is not opened: the balancer is public, and the Service ",
+		"to open it to the internet, set load-balancer.hetzner.cloud/disable-public-network to false; "+
 			"otherwise use a private balancer",
-	}
+	).About("public")
 	switch disable := s.Settings.DisablePublic; {
 	case s.RestrictsSources():
-		return problem.Problem{
-			Reason:  problem.SourceRangesUnenforced,
-			Message: rangesUnenforced + "its ports are not opened to the internet",
-			Remedy: "filter clients in the application or the ingress controller and set " +
+		return problem.SourceRangesUnenforced.Warning(
+			rangesUnenforced+"its ports are not opened to the internet",
+			"filter clients in the application or the ingress controller and set "+
 				"hcloud-lb-sync/ignore-source-ranges to true, or make the balancer private",
-		}
+		)
 	case disable.KeepLive:
 		p.Reason, p.Remedy = problem.InvalidAnnotation, "correct the value or the name that is reported with this"
 		p.Message += "may be meant to be private"

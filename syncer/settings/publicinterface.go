@@ -47,19 +47,19 @@ func (s *Spec) choosePublic(live *observe.State) {
 
 // explainPublic says why a Service does not get what it asks for. other is the Service that is in its way, or nil.
 // A Service that already serves in public inherits that, if only its default is private.
-func (s *Spec) explainPublic(service, other *Service, public bool, live *observe.State) []problem.Problem {
+func (s *Spec) explainPublic(service, other *Service, public bool, live *observe.State) problem.Problems {
 	disable := service.Settings.DisablePublic
 	switch {
 	case disable.KeepLive:
 	case s.Balancer.DisablePublic.KeepLive && !live.Exists():
-		return []problem.Problem{awaitsCorrection(other)}
+		return problem.Problems{awaitsCorrection(other)}
 	case disable.Value != public:
 	case other == nil && disable.Stated() && live.IsGuest(service.Member):
 		entry, _ := service.Stated.Find(config.DisablePublicNetworkKey)
-		return []problem.Problem{ignoredForGuest(entry, live.Owner())}
+		return problem.Problems{ignoredForGuest(entry, live.Owner())}
 	case other == nil:
 	case disable.Stated():
-		return []problem.Problem{disagreement(other, public, live.Group)}
+		return problem.Problems{disagreement(other, public, live.Group)}
 	case public && !live.Adopted() && live.HasListener(service.Member):
 		// Otherwise the default would close the Service's ports when the other Service leaves.
 		service.Inherited[config.DisablePublicNetworkKey] = "false"
@@ -112,24 +112,20 @@ func (s *Spec) againstChange(except *Service, live *observe.State) *Service {
 }
 
 func awaitsCorrection(other *Service) problem.Problem {
-	return problem.Problem{
-		Reason:  problem.SettingConflict,
-		Subject: config.DisablePublicNetworkKey.Name(),
-		Message: "the balancer is not created, because Service " + other.Key + " shares it and may be meant to be private",
-		Remedy:  "correct what that Service reports, or give this one a balancer of its own",
-	}
+	return problem.SettingConflict.Warning(
+		"the balancer is not created, because Service "+other.Key+" shares it and may be meant to be private",
+		"correct what that Service reports, or give this one a balancer of its own",
+	).About(config.DisablePublicNetworkKey.Name())
 }
 
 func disagreement(other *Service, public bool, group ownership.Group) problem.Problem {
 	name, state := config.DisablePublicNetworkKey.Name(), lo.Ternary(public, "public", "private")
-	p := problem.Problem{
-		Reason:  problem.SettingConflict,
-		Subject: name,
-		Message: fmt.Sprintf("%s has no effect: the balancer stays %s, because Service %s shares it", name, state,
+	p := problem.SettingConflict.Warning(
+		fmt.Sprintf("%s has no effect: the balancer stays %s, because Service %s shares it", name, state,
 			other.Key),
-		Remedy: fmt.Sprintf("set it to %t in every Service on the balancer, or give this one a balancer of its own",
+		fmt.Sprintf("set it to %t in every Service on the balancer, or give this one a balancer of its own",
 			public),
-	}
+	).About(name)
 	if !public && other.RestrictsSources() {
 		p.Reason = problem.SourceRangesUnenforced
 		p.Message += " and has loadBalancerSourceRanges, which Hetzner's balancers cannot enforce"

@@ -73,7 +73,7 @@ type Port struct {
 	// Live is the Service's listener on the port, or zero.
 	Live hetzner.Listener
 	// Problems are those of the port's entry in the annotation "ports".
-	Problems []problem.Problem
+	Problems problem.Problems
 	// Stated are the listener annotations of the Service, and after them the port's entries in "ports".
 	Stated config.Layer
 }
@@ -148,11 +148,10 @@ func newService(m ownership.Member) *Service {
 func (s *Spec) findPauses(b *hetzner.Balancer) {
 	add := func(cause, command string) {
 		s.Paused = true
-		s.Problems.AddForAll(problem.Problem{
-			Reason:  problem.Paused,
-			Message: "the balancer is left as it is, because " + cause,
-			Remedy:  "to resume, run: " + command,
-		})
+		s.Problems.AddForAll(problem.Paused.Warning(
+			"the balancer is left as it is, because "+cause,
+			"to resume, run: "+command,
+		))
 	}
 	label, _ := config.PausedKey.Read(b.Labels) // the label has the annotation's name
 	if label.Paused.Or(true) {

@@ -32,7 +32,7 @@ func noEffectIf(ignored bool, why, remedy string) noEffect {
 
 // ignoredAnnotations returns one notice for each cause that leaves annotations of the Service without effect.
 // A value that loses against a stronger one gets none: that order is documented, and people use it on purpose.
-func ignoredAnnotations(o outcome) (found []problem.Problem) {
+func ignoredAnnotations(o outcome) (found problem.Problems) {
 	entries := slices.Clone(o.Stated)
 	for _, port := range o.Ports {
 		entries = append(entries, port.Stated...)
@@ -72,8 +72,8 @@ func (o outcome) effectOf(entry config.Entry) (cause noEffect) {
 }
 
 func ignoredNotice(names string, cause noEffect) problem.Problem {
-	return problem.Problem{
-		Reason: problem.SettingIgnored, Subject: names + " " + cause.why, Notice: true,
-		Message: fmt.Sprintf("%s: no effect, because %s", names, cause.why), Remedy: cause.remedy,
-	}
+	return problem.SettingIgnored.Notice(
+		fmt.Sprintf("%s: no effect, because %s", names, cause.why),
+		cause.remedy,
+	).About(names + " " + cause.why)
 }

@@ -16,13 +16,13 @@ import (
 )
 
 // unmetSettings explains each annotation and field that does not do what it asks for.
-func unmetSettings(o outcome) []problem.Problem {
+func unmetSettings(o outcome) problem.Problems {
 	return slices.Concat(ipFamiliesEffect(o), loadBalancerIPEffect(o), plainHTTPToTLSPorts(o), foreignListenerEffect(o),
 		sessionAffinityEffect(o), ignoredAnnotations(o), readOnlyAnnotations(o))
 }
 
 // readOnlyAnnotations is silent about a value that describes the balancer, as those that HCCM wrote do.
-func readOnlyAnnotations(o outcome) (found []problem.Problem) {
+func readOnlyAnnotations(o outcome) (found problem.Problems) {
 	b := &o.Live.Balancer
 	for _, row := range []struct{ name, live, remedy string }{
 		{config.ReadOnlyID, fmt.Sprint(b.ID), "to use an existing balancer, create the Service with its name in load-balancer.hetzner.cloud/name"},
@@ -38,7 +38,7 @@ func readOnlyAnnotations(o outcome) (found []problem.Problem) {
 	return found
 }
 
-func plainHTTPToTLSPorts(o outcome) (found []problem.Problem) {
+func plainHTTPToTLSPorts(o outcome) (found problem.Problems) {
 	for _, port := range o.Ports {
 		protocol := port.Settings.Protocol.Or("tcp")
 		if l, isForeign := o.foreignListener(port); isForeign {
@@ -48,15 +48,13 @@ func plainHTTPToTLSPorts(o outcome) (found []problem.Problem) {
 			!expectsTLS(port, o.Ports) {
 			continue
 		}
-		found = append(found, problem.Problem{
-			Reason:  problem.ProtocolMismatch,
-			Subject: fmt.Sprint(port.Port),
-			Message: fmt.Sprintf("port %d has the protocol %s, so the balancer sends plain HTTP to targetPort %s, which seems to expect TLS",
+		found = append(found, problem.ProtocolMismatch.Warning(
+			fmt.Sprintf("port %d has the protocol %s, so the balancer sends plain HTTP to targetPort %s, which seems to expect TLS",
 				port.Port, protocol, port.TargetPort.String()),
-			Remedy: "set its targetPort to the pods' plain HTTP port, " +
-				"or set load-balancer.hetzner.cloud/protocol to tcp to pass TLS through; " +
+			"set its targetPort to the pods' plain HTTP port, "+
+				"or set load-balancer.hetzner.cloud/protocol to tcp to pass TLS through; "+
 				"if the targetPort does take plain HTTP, set the port's appProtocol to http",
-		})
+		).About(fmt.Sprint(port.Port)))
 	}
 	return found
 }
@@ -95,7 +93,7 @@ func (o outcome) foreignListener(port *settings.Port) (hetzner.Listener, bool) {
 }
 
 // foreignListenerEffect reports the ports on which the listener of another tool is not what the Service states.
-func foreignListenerEffect(o outcome) (found []problem.Problem) {
+func foreignListenerEffect(o outcome) (found problem.Problems) {
 	for _, port := range o.Ports {
 		l, isForeign := o.foreignListener(port)
 		protocol, proxy := port.Settings.Protocol, port.Settings.ProxyProtocol
@@ -107,34 +105,31 @@ func foreignListenerEffect(o outcome) (found []problem.Problem) {
 			names = append(names, config.UsesProxyProtocolKey.Name())
 		}
 		if isForeign && len(names) > 0 {
-			found = append(found, problem.Problem{
-				Reason:  problem.ProtocolMismatch,
-				Subject: fmt.Sprint("foreign ", port.Port),
-				Message: fmt.Sprintf("the listener on port %d is not ours, and differs from %s: it is %s", port.Port,
+			found = append(found, problem.ProtocolMismatch.Warning(
+				fmt.Sprintf("the listener on port %d is not ours, and differs from %s: it is %s", port.Port,
 					problem.List(names), l),
-				Remedy: "change it with the tool that made it, or remove it there to get ours",
-			})
+				"change it with the tool that made it, or remove it there to get ours",
+			).About(fmt.Sprint("foreign ", port.Port)))
 		}
 	}
 	return found
 }
 
 // loadBalancerIPEffect is about an address that the balancer has. Package desired reports any other.
-func loadBalancerIPEffect(o outcome) []problem.Problem {
+func loadBalancerIPEffect(o outcome) problem.Problems {
 	address := o.Address()
 	isPublic := address == o.Live.Balancer.IPv4.IP || address == o.Live.Balancer.IPv6.IP
 	switch {
 	case address != "" && isPublic && !o.Wanted.Balancer.Public:
 		cause := noEffect{"the balancer is private", "remove the field"}
-		return []problem.Problem{ignoredNotice(settings.LoadBalancerIP, cause)}
+		return problem.Problems{ignoredNotice(settings.LoadBalancerIP, cause)}
 	case o.Wanted.OnDelete.Outcome == desired.Deleted && o.Spec.WouldLose(address, &o.Live.Balancer):
-		return []problem.Problem{{
-			Reason: problem.AddressNotKept,
-			Message: "spec.loadBalancerIP is " + address +
+		return problem.Problems{problem.AddressNotKept.Warning(
+			"spec.loadBalancerIP is "+address+
 				", which Hetzner chose and which is not a Primary IP, so it is lost when the Service is recreated",
-			Remedy: "only hcloud-lb-sync/on-delete: retain keeps it; set that, or remove the field; " +
+			"only hcloud-lb-sync/on-delete: retain keeps it; set that, or remove the field; "+
 				"state a private address in load-balancer.hetzner.cloud/private-ipv4",
-		}}
+		)}
 	}
 	return nil
 }
@@ -142,31 +137,26 @@ func loadBalancerIPEffect(o outcome) []problem.Problem {
 // SessionAffinity is the subject of the notice about that field, which still serves clients inside the cluster.
 const SessionAffinity = "sessionAffinity"
 
-func sessionAffinityEffect(o outcome) []problem.Problem {
+func sessionAffinityEffect(o outcome) problem.Problems {
 	if o.Member.Service.Spec.SessionAffinity != corev1.ServiceAffinityClientIP {
 		return nil
 	}
-	return []problem.Problem{{
-		Reason:  problem.SettingIgnored,
-		Subject: SessionAffinity,
-		Notice:  true,
-		Message: "spec.sessionAffinity does not keep a client of the balancer on one pod: the balancer picks any Node, and the Node sees only the balancer's address",
-		Remedy: "use load-balancer.hetzner.cloud/http-sticky-sessions with externalTrafficPolicy Local, " +
+	return problem.Problems{problem.SettingIgnored.Notice(
+		"spec.sessionAffinity does not keep a client of the balancer on one pod: the balancer picks any Node, and the Node sees only the balancer's address",
+		"use load-balancer.hetzner.cloud/http-sticky-sessions with externalTrafficPolicy Local, "+
 			"or keep sessions in an ingress controller",
-	}}
+	).About(SessionAffinity)}
 }
 
-func ipFamiliesEffect(o outcome) []problem.Problem {
+func ipFamiliesEffect(o outcome) problem.Problems {
 	usesNodePorts := slices.ContainsFunc(o.Ports,
 		func(p *settings.Port) bool { return !p.Settings.DestinationPort.Given() })
 	isIPv4 := func(t hetzner.Target) bool { return !strings.Contains(t.IP, ":") }
 	if o.ServesIPv4() || !usesNodePorts || !slices.ContainsFunc(o.Wanted.Balancer.Targets, isIPv4) {
 		return nil
 	}
-	return []problem.Problem{{
-		Reason:  problem.ProtocolMismatch,
-		Subject: "ipFamilies",
-		Message: "spec.ipFamilies has only IPv6, so the node ports are closed for IPv4, over which the balancer reaches its targets",
-		Remedy:  "set spec.ipFamilyPolicy to PreferDualStack; clients can use IPv6 either way",
-	}}
+	return problem.Problems{problem.ProtocolMismatch.Warning(
+		"spec.ipFamilies has only IPv6, so the node ports are closed for IPv4, over which the balancer reaches its targets",
+		"set spec.ipFamilyPolicy to PreferDualStack; clients can use IPv6 either way",
+	).About("ipFamilies")}
 }

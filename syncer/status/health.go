@@ -26,7 +26,7 @@ type failingPort struct {
 }
 
 // unhealthyPorts reports the listeners on which every target failed its check at the last read, once for each cause.
-func unhealthyPorts(o outcome, listeners []hetzner.Listener) (found []problem.Problem) {
+func unhealthyPorts(o outcome, listeners []hetzner.Listener) (found problem.Problems) {
 	var failing []failingPort
 	for _, listener := range listeners {
 		health := o.Live.Balancer.Health[listener.Port]
@@ -37,10 +37,10 @@ func unhealthyPorts(o outcome, listeners []hetzner.Listener) (found []problem.Pr
 	}
 	for _, alike := range lo.PartitionBy(failing, func(f failingPort) string { return f.cause }) {
 		first, ports := alike[0], lo.Map(alike, func(f failingPort, _ int) string { return f.port })
-		found = append(found, problem.Problem{
-			Reason: problem.NoHealthyTarget, Subject: first.port, Remedy: strings.Join(first.remedies, "; "),
-			Message: first.cause + "; no target passes the health check of port " + problem.List(ports) + first.check,
-		})
+		found = append(found, problem.NoHealthyTarget.Warning(
+			first.cause+"; no target passes the health check of port "+problem.List(ports)+first.check,
+			strings.Join(first.remedies, "; "),
+		).About(first.port))
 	}
 	return found
 }

@@ -103,26 +103,23 @@ func portStatuses(o outcome) (statuses []corev1.PortStatus) {
 }
 
 // addressProblems reports why clients cannot find or reach the balancer. usable is false if most of them cannot.
-func addressProblems(o outcome) (found []problem.Problem, usable bool) {
+func addressProblems(o outcome) (found problem.Problems, usable bool) {
 	s, b := &o.Settings, &o.Live.Balancer
 	if !b.Public && !o.Wanted.Balancer.Public && s.HidePrivateIP.Or(false) && s.Hostname.Value == "" &&
 		!s.Hostname.Invalid {
-		return []problem.Problem{{
-			Reason: problem.AddressHidden,
-			Message: fmt.Sprintf("the status has no address: the balancer has no public interface "+
+		return problem.Problems{problem.AddressHidden.Warning(
+			fmt.Sprintf("the status has no address: the balancer has no public interface "+
 				"(load-balancer.hetzner.cloud/disable-public-network), and %s hides the private address %s",
 				settings.Origin(config.DisablePrivateIngressKey, s.HidePrivateIP.Source, o.Stated), b.Attachment.IP),
-			Remedy: "set load-balancer.hetzner.cloud/disable-private-ingress to false on this Service, " +
+			"set load-balancer.hetzner.cloud/disable-private-ingress to false on this Service, "+
 				"or set load-balancer.hetzner.cloud/hostname",
-		}}, false
+		)}, false
 	}
 	blocked := func(address string) problem.Problem {
-		return problem.Problem{
-			Reason:  problem.AddressBlocked,
-			Subject: address,
-			Message: "Hetzner has blocked the balancer's address " + address + ", and drops its traffic",
-			Remedy:  "answer Hetzner's abuse report, and ask its support to unblock the address",
-		}
+		return problem.AddressBlocked.Warning(
+			"Hetzner has blocked the balancer's address "+address+", and drops its traffic",
+			"answer Hetzner's abuse report, and ask its support to unblock the address",
+		).About(address)
 	}
 	ipv4Blocked := b.Public && b.IPv4.Blocked
 	if ipv4Blocked {
@@ -135,7 +132,7 @@ func addressProblems(o outcome) (found []problem.Problem, usable bool) {
 }
 
 // deprecatedType is a notice while the balancer could still be created again.
-func deprecatedType(o outcome) []problem.Problem {
+func deprecatedType(o outcome) problem.Problems {
 	t := o.Live.Balancer.Type
 	if !t.Deprecated || t.Name != o.Wanted.Balancer.Type.Name {
 		return nil
@@ -148,5 +145,5 @@ func deprecatedType(o outcome) []problem.Problem {
 	if !t.UnavailableAfter.IsZero() {
 		p.Message += ", and creates no balancer of it after " + t.UnavailableAfter.UTC().Format(time.DateOnly)
 	}
-	return []problem.Problem{p}
+	return problem.Problems{p}
 }

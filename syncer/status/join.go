@@ -32,14 +32,14 @@ func Join(set *ownership.Locations, parts map[string]Service) (status Service) {
 		part, known := parts[site.Key]
 		serves := shown[site.Key] && part.Serving && !part.Down
 		status.Serving = status.Serving || serves
-		isExplained := problem.HasWarning(part.Problems)
+		isExplained := part.Problems.HasWarning()
 		if known && site.Wanted && !serves && (part.Down || !isExplained) {
 			idle = append(idle, site)
 		}
 	}
 	for _, site := range idle {
 		if status.Serving || parts[site.Key].Down { // otherwise the Service is still being set up
-			status.Problems = append(status.Problems, notServing(site, parts[site.Key].LocationHealth))
+			status.Problems = append(status.Problems, problem.InLocation(notServing(parts[site.Key].LocationHealth), site.Location))
 		}
 	}
 	return status
@@ -109,31 +109,29 @@ func joinIngress(
 }
 
 // joinProblems names the location, except in a problem that all of several balancers have.
-func joinProblems(s *ownership.Locations, parts map[string]Service) (found []problem.Problem) {
+func joinProblems(s *ownership.Locations, parts map[string]Service) (found problem.Problems) {
 	for _, site := range s.Sites {
 		for _, p := range parts[site.Key].Problems {
 			lacksIt := func(other ownership.Site) bool { return !slices.Contains(parts[other.Key].Problems, p) }
 			if slices.ContainsFunc(s.Sites, lacksIt) {
 				p = problem.InLocation(p, site.Location)
 			}
-			found = problem.Add(found, p)
+			found.Add(p)
 		}
 	}
 	return found
 }
 
-func notServing(site ownership.Site, health LocationHealth) problem.Problem {
-	p := problem.Problem{
-		Reason: problem.LocationNotServing, Message: "the balancer has not passed its health checks yet",
-		Remedy: "wait: its address is published when it has",
-	}
+func notServing(health LocationHealth) problem.Problem {
 	switch {
 	case health.Down:
-		p.Message = "the balancer has no healthy target"
-		p.Remedy = "check Hetzner's status page and the firewall of the Nodes; " +
-			"its address stays out of the status while another location serves"
+		return problem.LocationNotServing.Warning("the balancer has no healthy target",
+			"check Hetzner's status page and the firewall of the Nodes; "+
+				"its address stays out of the status while another location serves")
 	case health.Recovering:
-		p.Message, p.Remedy = "the balancer was down a moment ago", "wait: its address is published if it stays healthy"
+		return problem.LocationNotServing.Warning("the balancer was down a moment ago",
+			"wait: its address is published if it stays healthy")
 	}
-	return problem.InLocation(p, site.Location)
+	return problem.LocationNotServing.Warning("the balancer has not passed its health checks yet",
+		"wait: its address is published when it has")
 }

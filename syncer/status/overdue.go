@@ -38,11 +38,10 @@ func Overdue(l wait.List, project Project, stepAt, now time.Time) *problem.Probl
 	case failing && !transient && now.Sub(retry.Since) >= wait.RetryDeadline:
 		return failure(retry.Err)
 	case l.Has(wait.Create) && project.BalancerLimit != nil:
-		return &problem.Problem{
-			Reason:  problem.BalancerLimitReached,
-			Message: "the balancer is not created, because the Hetzner account has as many balancers as it may have: " + project.BalancerLimit.Error(),
-			Remedy:  "ask Hetzner to raise the account's limit of Load Balancers, or delete or share a balancer; the daemon tries again",
-		}
+		return new(problem.BalancerLimitReached.Warning(
+			"the balancer is not created, because the Hetzner account has as many balancers as it may have: "+project.BalancerLimit.Error(),
+			"ask Hetzner to raise the account's limit of Load Balancers, or delete or share a balancer; the daemon tries again",
+		))
 	case failing && !lacksQuota && now.Sub(retry.Since) >= wait.Retry.Deadline:
 		return failure(retry.Err)
 	}
@@ -54,14 +53,14 @@ func Overdue(l wait.List, project Project, stepAt, now time.Time) *problem.Probl
 		deadline, isForQuota := w.Reason.Deadline, lacksQuota && mayLackQuota(w)
 		if deadline > 0 && now.Sub(w.Since) >= deadline && !isForQuota {
 			message := fmt.Sprintf("no progress for over %v; the Service waits for %s", deadline, w)
-			return &problem.Problem{Reason: problem.Overdue, Message: message, Remedy: w.Reason.Remedy}
+			return new(problem.Overdue.Warning(message, w.Reason.Remedy))
 		}
 	}
 	if lacksQuota {
-		return &problem.Problem{
-			Reason: problem.QuotaLow, Message: "changes wait for the project's quota of requests to Hetzner",
-			Remedy: "find what else uses the quota, or set target-mode to label; the changes continue as the quota refills",
-		}
+		return new(problem.QuotaLow.Warning(
+			"changes wait for the project's quota of requests to Hetzner",
+			"find what else uses the quota, or set target-mode to label; the changes continue as the quota refills",
+		))
 	}
 	return nil
 }
@@ -83,5 +82,5 @@ func failure(err error) *problem.Problem {
 	case hetzner.KindOf(err) == hetzner.Locked:
 		remedy = "another action is running on the balancer: look at its actions in Hetzner's console; the daemon tries again"
 	}
-	return &problem.Problem{Reason: problem.SyncFailed, Message: err.Error(), Remedy: remedy}
+	return new(problem.SyncFailed.Warning(err.Error(), remedy))
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // keptTargets reports the unwanted targets that stay because no replacement is healthy.
-func keptTargets(plan diff.Plan, wanted *desired.Wanted) []problem.Problem {
+func keptTargets(plan diff.Plan, wanted *desired.Wanted) problem.Problems {
 	var kept, awaited []string
 	onlyDrains := true
 	for _, step := range plan.Waiting {
@@ -46,7 +46,7 @@ func keptTargets(plan diff.Plan, wanted *desired.Wanted) []problem.Problem {
 		p.Message = "the old target of " + problem.List(kept) + " stays, because the health check fails for " + problem.Nodes(awaited)
 		p.Remedy = "check the pods there, and that no firewall or nodePortAddresses of kube-proxy blocks the node ports on the address that the balancer uses; or undo the change"
 	}
-	return []problem.Problem{p}
+	return problem.Problems{p}
 }
 
 // rolledBack explains an addition that failed its health check. node is empty for a network.
@@ -55,15 +55,15 @@ func rolledBack(node string) problem.Problem {
 	if node == "" {
 		message = "the balancer stays in its old network, because no target passed the health check in the new one"
 	}
-	return problem.Problem{
-		Reason: problem.TargetKept, Node: node, Message: message,
-		Remedy: "check that no firewall or nodePortAddresses of kube-proxy blocks the node ports on the new address, " +
+	return problem.TargetKept.Warning(
+		message,
+		"check that no firewall or nodePortAddresses of kube-proxy blocks the node ports on the new address, "+
 			"or undo the change; the daemon tries again after half an hour, and then ever more rarely",
-	}
+	).OnNodes(node)
 }
 
 // rolloutAdvice tells what only the Service's owner can change so that a rolling update loses no request.
-func rolloutAdvice(o outcome) (found []problem.Problem) {
+func rolloutAdvice(o outcome) (found problem.Problems) {
 	listeners, stops := o.Wanted.Listeners[o.Key], o.Live.PodStops[o.Key]
 	found = replacementGap(o, listeners, stops.Replacement)
 	if !o.IsLocal() {
@@ -73,17 +73,16 @@ func rolloutAdvice(o outcome) (found []problem.Problem) {
 		found = append(found, slowCheckNotice(slow))
 	}
 	if stops.Early {
-		found = append(found, problem.Problem{
-			Reason: problem.PodsStopEarly, Notice: true,
-			Message: "a pod stopped serving before its Node was out of the balancer, so requests were probably lost",
-			Remedy:  fmt.Sprintf("add this to the pod's container: lifecycle: {preStop: {sleep: {seconds: %.0f}}}", wait.PreStop.Seconds()),
-		})
+		found = append(found, problem.PodsStopEarly.Notice(
+			"a pod stopped serving before its Node was out of the balancer, so requests were probably lost",
+			fmt.Sprintf("add this to the pod's container: lifecycle: {preStop: {sleep: {seconds: %.0f}}}", wait.PreStop.Seconds()),
+		))
 	}
 	return found
 }
 
 // replacementGap reports the time between the end of the last old pod and the first request that a new one could get.
-func replacementGap(o outcome, listeners []hetzner.Listener, r observe.Replacement) []problem.Problem {
+func replacementGap(o outcome, listeners []hetzner.Listener, r observe.Replacement) problem.Problems {
 	if r.Ready.IsZero() || r.Stopped.IsZero() || len(listeners) == 0 {
 		return nil
 	}
@@ -102,10 +101,10 @@ func replacementGap(o outcome, listeners []hetzner.Listener, r observe.Replaceme
 	if gap <= 0 {
 		return nil
 	}
-	return []problem.Problem{{
-		Reason: problem.PodsStopEarly, Subject: "gap", Notice: true, Remedy: remedy,
-		Message: fmt.Sprintf("the last pod was replaced before a new one was ready and checked, so requests were probably lost for up to %.0f s", gap.Seconds()),
-	}}
+	return problem.Problems{problem.PodsStopEarly.Notice(
+		fmt.Sprintf("the last pod was replaced before a new one was ready and checked, so requests were probably lost for up to %.0f s", gap.Seconds()),
+		remedy,
+	).About("gap")}
 }
 
 // slowCheckNotice is for a check that somebody has stated, because the default is quick.
@@ -117,31 +116,29 @@ func slowCheckNotice(l hetzner.Listener) problem.Problem {
 		// Any check setting would otherwise switch the check to the listener's protocol.
 		remedy += `, and health-check-protocol to "tcp"`
 	}
-	return problem.Problem{
-		Reason: problem.SlowHealthCheck, Notice: true, Remedy: remedy,
-		Message: fmt.Sprintf("the health check of port %d takes up to %.0f s to notice a pod that starts or stops, so a rolling update loses requests", l.Port, l.Check.Delay().Seconds()),
-	}
+	return problem.SlowHealthCheck.Notice(
+		fmt.Sprintf("the health check of port %d takes up to %.0f s to notice a pod that starts or stops, so a rolling update loses requests", l.Port, l.Check.Delay().Seconds()),
+		remedy,
+	)
 }
 
 // heldTakeover explains the listeners that still lead to somebody else's Nodes.
-func heldTakeover(o outcome) (found []problem.Problem) {
+func heldTakeover(o outcome) (found problem.Problems) {
 	for _, step := range o.Plan.Waiting {
 		_, isOwn := o.Wanted.ListenerOf(o.Key, step.Listener.Port)
 		switch {
 		case step.WaitsFor != wait.ReadyPod:
 		case isOwn:
-			found = problem.Add(found, problem.Problem{
-				Reason: problem.TargetKept, Subject: "takeover",
-				Message: "the balancer still serves through its earlier targets and ports, because no pod of the Service is ready on a Node of this cluster that is a target",
-				Remedy:  "start the pods; the listeners move as soon as one is ready",
-			})
+			found.Add(problem.TargetKept.Warning(
+				"the balancer still serves through its earlier targets and ports, because no pod of the Service is ready on a Node of this cluster that is a target",
+				"start the pods; the listeners move as soon as one is ready",
+			).About("takeover"))
 		case step.Part == hetzner.ListenerPart && step.Removes:
-			found = problem.Add(found, problem.Problem{
-				Reason: problem.TargetKept, Subject: fmt.Sprint("port ", step.Listener.Port),
-				Message: fmt.Sprintf("port %d and its targets stay: no Service here asks for it, and machines outside this cluster still serve it", step.Listener.Port),
-				Remedy: fmt.Sprintf("create its Service, or stop those machines, or run: hcloud load-balancer delete-service %d --listen-port %d",
+			found.Add(problem.TargetKept.Warning(
+				fmt.Sprintf("port %d and its targets stay: no Service here asks for it, and machines outside this cluster still serve it", step.Listener.Port),
+				fmt.Sprintf("create its Service, or stop those machines, or run: hcloud load-balancer delete-service %d --listen-port %d",
 					o.Live.Balancer.ID, step.Listener.Port),
-			})
+			).About(fmt.Sprint("port ", step.Listener.Port)))
 		}
 	}
 	return found
@@ -166,9 +163,8 @@ func unreachedPods(o outcome) *problem.Problem {
 	if len(nodes) == 0 {
 		return nil
 	}
-	return &problem.Problem{
-		Reason: problem.NoHealthyTarget, Subject: "pods", Notice: true,
-		Message: "the only ready pods are on " + problem.Nodes(nodes) + ", which the daemon has not made a target yet",
-		Remedy:  "wait: the daemon adds it before all other changes; or start a pod on a Node that is a target",
-	}
+	return new(problem.NoHealthyTarget.Notice(
+		"the only ready pods are on "+problem.Nodes(nodes)+", which the daemon has not made a target yet",
+		"wait: the daemon adds it before all other changes; or start a pod on a Node that is a target",
+	).About("pods"))
 }

@@ -33,7 +33,7 @@ type Service struct {
 	Ingress []corev1.LoadBalancerIngress
 	// Serving means that the balancer has a listener for the Service, and a target.
 	Serving  bool
-	Problems []problem.Problem
+	Problems problem.Problems
 	// Unreached is nil unless the pods are on Nodes that we still have to add. It needs no new read of the balancer.
 	Unreached *problem.Problem
 	// OnDelete says what deleting the Service does.
@@ -120,7 +120,10 @@ func hasTargets(b *hetzner.Balancer) bool {
 }
 
 func noTargets(o outcome) problem.Problem {
-	p := problem.Problem{Reason: problem.NoTargets, Message: "the balancer has no target", Remedy: "add a Node that the Service selects"}
+	p := problem.NoTargets.Warning(
+		"the balancer has no target",
+		"add a Node that the Service selects",
+	)
 	if o.Settings.Targets.Value == config.TargetNone {
 		p.Remedy = "add targets with the tool that manages them, or remove hcloud-lb-sync/targets"
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // stepProblems reports the planned steps that keep failing or coming back, also while they are tried again.
-func stepProblems(in Input) (found []problem.Problem) {
+func stepProblems(in Input) (found problem.Problems) {
 	// A step moves between Steps and Skipped. Sorting keeps the status the same when it does.
 	steps := in.Plan.All()
 	slices.SortFunc(steps, func(a, b diff.Step) int { return cmp.Compare(a.Description.String(), b.Description.String()) })
@@ -27,24 +27,24 @@ func stepProblems(in Input) (found []problem.Problem) {
 		case a.RefusesMachine() && !errors.Is(a.Err, observe.ErrRolledBack) && in.nodeOf(step) != "":
 			refused = append(refused, step)
 		case a.KeepsFailing():
-			found = problem.Add(found, failingStep(step, a.Err, in))
+			found.Add(failingStep(step, a.Err, in))
 		case a.IsReverted():
-			found = problem.Add(found, problem.Problem{
-				Reason: problem.ChangesUndone, Remedy: revertedRemedy(in),
-				Message: "something keeps undoing our changes to the balancer, so the daemon waits longer each time " +
-					"before it repeats them; the first is: " + step.Description.String(),
-			})
+			found.Add(problem.ChangesUndone.Warning(
+				"something keeps undoing our changes to the balancer, so the daemon waits longer each time "+
+					"before it repeats them; the first is: "+step.Description.String(),
+				revertedRemedy(in),
+			))
 		case in.Live.Memory.Attempts[step.PartKey()].IsFlapping() && slices.ContainsFunc(in.Plan.Skipped, step.IsSame):
-			found = problem.Add(found, flappingStep(step, in.nodeOf(step)))
+			found.Add(flappingStep(step, in.nodeOf(step)))
 		}
 	}
 	errorOf := func(step diff.Step) error { return in.Live.Memory.Attempts[step.Key].Err }
 	for _, alike := range lo.PartitionBy(refused, func(step diff.Step) string { return codeOf(errorOf(step)) }) {
 		err, names := errorOf(alike[0]), lo.Map(alike, func(step diff.Step, _ int) string { return in.nodeOf(step) })
-		found = append(found, problem.Problem{
-			Reason: problem.NodeRefused, Subject: codeOf(err), Node: problem.List(names), Remedy: remedyFor(err, in),
-			Message: fmt.Sprintf("Hetzner refuses %s: %v", problem.Nodes(names), err),
-		})
+		found = append(found, problem.NodeRefused.Warning(
+			fmt.Sprintf("Hetzner refuses %s: %v", problem.Nodes(names), err),
+			remedyFor(err, in),
+		).About(codeOf(err)).OnNodes(problem.List(names)))
 	}
 	return found
 }
@@ -57,31 +57,28 @@ func failingStep(step diff.Step, err error, in Input) problem.Problem {
 	case errors.Is(err, observe.ErrRolledBack):
 		return rolledBack(in.nodeOf(step))
 	case hetzner.IsOutage(err):
-		return problem.Problem{
-			Reason:  problem.HetznerUnreachable,
-			Message: fmt.Sprintf("Hetzner has an outage or cannot be reached, so changes wait; the first is to %s: %v", step.Description, err),
-			Remedy:  "no setting causes this; see Hetzner's status page; the balancer stays as it is, and the daemon tries the changes again",
-		}
+		return problem.HetznerUnreachable.Warning(
+			fmt.Sprintf("Hetzner has an outage or cannot be reached, so changes wait; the first is to %s: %v", step.Description, err),
+			"no setting causes this; see Hetzner's status page; the balancer stays as it is, and the daemon tries the changes again",
+		)
 	}
-	return problem.Problem{
-		Reason: problem.ChangeRefused, Subject: step.Key.String(), Remedy: remedyForStep(step, err, in),
-		Message: fmt.Sprintf("Hetzner did not %s: %v", step.Description, err),
-	}
+	return problem.ChangeRefused.Warning(
+		fmt.Sprintf("Hetzner did not %s: %v", step.Description, err),
+		remedyForStep(step, err, in),
+	).About(step.Key.String())
 }
 
 func flappingStep(step diff.Step, node string) problem.Problem {
 	if node == "" {
-		return problem.Problem{
-			Reason:  problem.EditedTooOften,
-			Message: "the Service, or one that shares its balancer, keeps changing, so the daemon waits before it can " + step.Description.Action,
-			Remedy:  "find what keeps editing it, with: kubectl get service --show-managed-fields -o yaml",
-		}
+		return problem.EditedTooOften.Warning(
+			"the Service, or one that shares its balancer, keeps changing, so the daemon waits before it can "+step.Description.Action,
+			"find what keeps editing it, with: kubectl get service --show-managed-fields -o yaml",
+		)
 	}
-	return problem.Problem{
-		Reason: problem.NodeFlapping, Subject: node, Node: node,
-		Message: "Node " + node + " was removed and added back several times within minutes, so its next change waits",
-		Remedy:  "find what keeps changing the Node's labels, taints or cordon, the Service's pods there, or its node-selector",
-	}
+	return problem.NodeFlapping.Warning(
+		"Node "+node+" was removed and added back several times within minutes, so its next change waits",
+		"find what keeps changing the Node's labels, taints or cordon, the Service's pods there, or its node-selector",
+	).About(node).OnNodes(node)
 }
 
 // revertedRemedy names HCCM only if it can be the other tool: it leaves Services with a class alone.

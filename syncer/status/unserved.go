@@ -13,7 +13,7 @@ import (
 )
 
 // Unserved reports our annotations, or a misspelt class of ours, on a Service that we do not serve.
-func Unserved(c *config.Config, service *corev1.Service) []problem.Problem {
+func Unserved(c *config.Config, service *corev1.Service) problem.Problems {
 	// With our finalizer, an installation for another class serves it, or we are cleaning it up.
 	if service == nil || service.DeletionTimestamp != nil || ownership.Serves(c, service) || ownership.HasOwnFinalizer(service) {
 		return nil
@@ -37,5 +37,5 @@ func Unserved(c *config.Config, service *corev1.Service) []problem.Problem {
 			"to serve it, turn HCCM's balancer controller off and then set LBSYNC_CLAIM_UNCLASSED=true"
 	}
 	p.Message = fmt.Sprintf("%s: no effect, because the Service is not served by hcloud-lb-sync: %s", problem.List(names), why)
-	return []problem.Problem{p}
+	return problem.Problems{p}
 }
