@@ -24,7 +24,7 @@ func (a AddListener) Describe(Balancer) Description {
 func (a AddListener) Apply(b Balancer) Balancer {
 	b = RemoveListener(a).Apply(b)
 	b.Listeners = append(b.Listeners, a.Listener)
-	slices.SortFunc(b.Listeners, compareListeners)
+	slices.SortFunc(b.Listeners, CompareListeners)
 	return b
 }
 

@@ -121,17 +121,14 @@ func (c *Connection) open(token string) {
 	digest := sha256.Sum256([]byte(token))
 	c.token = token
 	project := &Project{
-		connection: c, inventory: &c.inventory, api: api, tokenDigest: hex.EncodeToString(digest[:6]),
+		connection: c, inventory: &c.inventory, api: api, token: hex.EncodeToString(digest[:6]),
 		readingBalancers: semaphore.NewWeighted(1), readBalancers: balancerReader(api),
 		servers: serverListing(api), networks: networkListing(api),
 		certificates: certificateListing(api),
 		types:        typeListing(api), locations: locationListing(api),
 	}
 	// In one step, so that no caller sees the old Project as current with its balancers hidden.
-	c.inventory.rotate(func(token tokenVersion) {
-		project.token = token
-		c.project.Store(project)
-	})
+	c.inventory.rotate(project.token, func() { c.project.Store(project) })
 }
 
 // Close stops watching actions and labelling servers, and waits until both have stopped.

@@ -74,7 +74,7 @@ func balancerFrom(lb *hcloud.LoadBalancer) *Balancer {
 			b.addHealth(target.Match(server), match.HealthStatus)
 		}
 	}
-	slices.SortFunc(b.Listeners, compareListeners)
+	slices.SortFunc(b.Listeners, CompareListeners)
 	slices.SortFunc(b.Targets, CompareTargets)
 	return b
 }
@@ -96,7 +96,8 @@ func typeFrom(t *hcloud.LoadBalancerType) Type {
 	return info
 }
 
-func compareListeners(a, b Listener) int { return a.Port - b.Port }
+// CompareListeners is the order of a balancer's listeners.
+func CompareListeners(a, b Listener) int { return a.Port - b.Port }
 
 func targetFrom(t hcloud.LoadBalancerTarget) Target {
 	switch {

@@ -23,7 +23,7 @@ const ReadLag = 3 * time.Second
 // current token confirms it.
 type inventory struct {
 	mu      sync.Mutex
-	token   tokenVersion
+	token   string // its digest
 	entries map[int64]*entry
 	// hidden are the entries of the previous token.
 	hidden   map[int64]*entry
@@ -31,9 +31,6 @@ type inventory struct {
 	sorted   []*Balancer // nil when it and gone must be rebuilt
 	gone     []int64
 }
-
-// tokenVersion counts the rotations of the token.
-type tokenVersion int
 
 type entry struct {
 	balancer *Balancer // nil if it is known to be gone
@@ -51,32 +48,26 @@ type runningChange struct {
 	readAt time.Time
 }
 
-// rotate hides all entries, and calls publish with the version of the new token.
-func (v *inventory) rotate(publish func(tokenVersion)) {
+// rotate hides all entries, and calls publish before any caller can see that.
+func (v *inventory) rotate(token string, publish func()) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.token++
 	v.hidden, v.entries = lo.CoalesceMapOrEmpty(v.entries, v.hidden), map[int64]*entry{}
-	v.listedAt, v.sorted = time.Time{}, nil
-	publish(v.token)
+	v.token, v.listedAt, v.sorted = token, time.Time{}, nil
+	publish()
 }
 
-// set stores a copy of b that shows the entry's running change.
+// set stores a copy of b that shows the entry's running change. A nil or zero b is gone.
 func (v *inventory) set(e *entry, b *Balancer) {
 	e.balancer, v.sorted = nil, nil
-	if b == nil {
-		return
+	if b != nil && b.ID != 0 {
+		e.balancer = new(*b)
+		e.balancer.BusyWith = lo.FromPtr(e.running).change
 	}
-	stored := *b
-	stored.BusyWith = nil
-	if e.running != nil {
-		stored.BusyWith = e.running.change
-	}
-	e.balancer = &stored
 }
 
 // updateAll takes in a listing that began at the given time.
-func (v *inventory) updateAll(token tokenVersion, balancers []*Balancer, began time.Time) {
+func (v *inventory) updateAll(token string, balancers []*Balancer, began time.Time) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if token != v.token {
@@ -94,7 +85,7 @@ func (v *inventory) updateAll(token tokenVersion, balancers []*Balancer, began t
 }
 
 // update takes in the read of one balancer, nil if it was not found.
-func (v *inventory) update(token tokenVersion, id int64, read *Balancer, began time.Time) {
+func (v *inventory) update(token string, id int64, read *Balancer, began time.Time) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if token == v.token {
@@ -164,7 +155,7 @@ func sameSettings(a, b Balancer) bool { return reflect.DeepEqual(a.settings(), b
 
 // begin marks a balancer busy. It returns nil if the balancer is no longer what
 // the caller planned for, or is busy already.
-func (v *inventory) begin(token tokenVersion, base *Balancer, change Change) *runningChange {
+func (v *inventory) begin(token string, base *Balancer, change Change) *runningChange {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	e := v.entries[base.ID]
@@ -186,7 +177,7 @@ func healthDuring(change Change, b *Balancer) map[int]PortHealth {
 }
 
 // beginCreated adds a balancer whose create action is still running.
-func (v *inventory) beginCreated(token tokenVersion, balancer *Balancer, change Create) *runningChange {
+func (v *inventory) beginCreated(token string, balancer *Balancer, change Create) *runningChange {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	entries := v.entries
@@ -224,11 +215,7 @@ func (v *inventory) end(running *runningChange, err error) {
 	if after.Stale {
 		after.ReadAt = time.Time{}
 	}
-	if after.ID == 0 {
-		v.set(e, nil)
-	} else {
-		v.set(e, &after)
-	}
+	v.set(e, &after)
 }
 
 // needsRead reports whether a balancer must be read to be as new as notBefore, and whether a listing is cheaper.
@@ -255,7 +242,7 @@ func (v *inventory) needsRead(id int64, notBefore time.Time) (read, list bool) {
 }
 
 // view returns the balancers that were read with a token. For a replaced token it returns nothing.
-func (v *inventory) view(token tokenVersion) (balancers Listed[[]*Balancer], gone []int64) {
+func (v *inventory) view(token string) (balancers Listed[[]*Balancer], gone []int64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if token != v.token {

@@ -31,7 +31,7 @@ type Balancer struct {
 	IPv4, IPv6 Address
 	Attachment Attachment
 	Listeners  []Listener
-	Targets    []Target
+	Targets    Targets
 
 	// Matches lists the servers that each label-selector target reaches.
 	Matches map[string][]int64
@@ -88,7 +88,7 @@ func (b *Balancer) HasCertificate(id int64) bool {
 
 // Reaches reports whether traffic goes to a target. One with Via needs its selector too.
 func (b *Balancer) Reaches(target Target) bool {
-	return slices.Contains(b.Targets, target) && (target.Via == "" || slices.Contains(b.Targets, target.ViaSelector()))
+	return b.Targets.Has(target) && (target.Via == "" || b.Targets.Has(target.ViaSelector()))
 }
 
 // HasRouteTo reports whether the balancer has the network or the public interface that a target needs.

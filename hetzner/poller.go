@@ -124,7 +124,7 @@ func (p *poller) nextBatch() []*watch {
 
 func (p *poller) poll(ctx context.Context, batch []*watch) {
 	project, began := p.connection.Project(), time.Now()
-	ids := lo.Map(batch, func(w *watch, _ int) int64 { return w.id })
+	ids := mapEach(batch, func(w *watch) int64 { return w.id })
 	actions, _, err := project.api.Action.List(ctx, hcloud.ActionListOpts{ID: ids})
 	failure := KindOf(classify(err))
 	for _, w := range batch {
@@ -202,15 +202,12 @@ const (
 type actionDurations map[string][]time.Duration
 
 func (d actionDurations) add(command string, took time.Duration) {
-	samples := append(slices.Clone(d[command]), took)
+	samples := append(d[command], took)
 	d[command] = samples[max(len(samples)-durationSamples, 0):]
 }
 
 // expected returns the median, which is when to poll first.
 func (d actionDurations) expected(command string) time.Duration {
 	samples := slices.Sorted(slices.Values(d[command]))
-	if len(samples) == 0 {
-		return minFirstPoll
-	}
-	return min(max(samples[(len(samples)-1)/2], minFirstPoll), maxFirstPoll)
+	return lo.Clamp(lo.NthOrEmpty(samples, (len(samples)-1)/2), minFirstPoll, maxFirstPoll)
 }

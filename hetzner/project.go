@@ -12,11 +12,10 @@ import (
 // miss, Fetch it, and Start a change. Once the token has been replaced, Fetch
 // and Start return ErrSuperseded.
 type Project struct {
-	connection  *Connection
-	inventory   *inventory // that of the connection
-	api         *hcloud.Client
-	token       tokenVersion
-	tokenDigest string
+	connection *Connection
+	inventory  *inventory // that of the connection
+	api        *hcloud.Client
+	token      string // its digest
 
 	// readingBalancers admits one reader. Those who wait for it often need no request of their own.
 	readingBalancers *semaphore.Weighted
@@ -69,7 +68,7 @@ func (s *Snapshot) Balancer(id int64) *Balancer {
 func (p *Project) Snapshot() Snapshot {
 	coming := p.connection.labeller.coming() // read first, so that a label that is written meanwhile is not missed
 	s := Snapshot{
-		Token: p.tokenDigest, ComingLabels: coming,
+		Token: p.token, ComingLabels: coming,
 		Servers: p.servers.get(), Networks: p.networks.get(), Certificates: p.certificates.get(),
 		Types: p.types.get(), Locations: p.locations.get(), PrimaryIPs: p.primaryIPs.get().Items,
 	}

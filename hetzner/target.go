@@ -64,9 +64,20 @@ func CompareTargets(a, b Target) int {
 	return cmp.Or(cmp.Compare(a.Selector, b.Selector), cmp.Compare(a.IP, b.IP), cmp.Compare(a.Server, b.Server), cmp.Compare(a.Via, b.Via))
 }
 
-// SortedTargets returns a sorted copy in which each target stands once.
-func SortedTargets(targets []Target) []Target {
-	return slices.Compact(slices.SortedFunc(slices.Values(targets), CompareTargets))
+// Targets is a list of targets.
+type Targets []Target
+
+// Sorted returns a copy in the order of a balancer's targets, in which each stands once.
+func (all Targets) Sorted() Targets {
+	return slices.Compact(slices.SortedFunc(slices.Values(all), CompareTargets))
+}
+
+// Has reports whether a target is in the list.
+func (all Targets) Has(target Target) bool { return slices.Contains(all, target) }
+
+// HasMachine reports whether the list reaches the machine of a target in any way.
+func (all Targets) HasMachine(target Target) bool {
+	return slices.ContainsFunc(all, func(t Target) bool { return t.Machine() == target.Machine() })
 }
 
 // Match undoes ViaSelector: it is the target for a server that a selector matches.

@@ -35,19 +35,19 @@ type Traits struct {
 }
 
 // Part is what a Change writes to.
-type Part string
+type Part int
 
 // The parts. Balancer is its creation and deletion, and Setting any other action on the whole of it.
 // Metadata is the name, the labels and reverse DNS. Network includes the public interface.
 const (
-	BalancerPart    Part = "balancer"
-	MetadataPart    Part = "metadata"
-	SettingPart     Part = "setting"
-	NetworkPart     Part = "network"
-	ListenerPart    Part = "listener"
-	TargetPart      Part = "target"
-	CertificatePart Part = "certificate"
-	PrimaryIPPart   Part = "primary IP"
+	BalancerPart Part = iota + 1
+	MetadataPart
+	SettingPart
+	NetworkPart
+	ListenerPart
+	TargetPart
+	CertificatePart
+	PrimaryIPPart
 )
 
 // Key is equal for changes that ask the same of Hetzner. It leaves out what can differ between two tries.

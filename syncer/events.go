@@ -139,10 +139,3 @@ func (e *lastEvents) noteEdit(interval time.Duration) {
 		e.editedAt = time.Now()
 	}
 }
-
-// forgetTrigger is called when a reconcile that began at some time has left nothing to do.
-func (e *lastEvents) forgetTrigger(began time.Time) {
-	if e.triggeredAt.Before(began) {
-		e.trigger = ""
-	}
-}

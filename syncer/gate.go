@@ -154,15 +154,7 @@ func (g *Gate) grant(caller string) {
 // compare puts the namespace first whose last turn is longest ago. Within it, live traffic goes first.
 func (g *Gate) compare(a, b *waiter) int {
 	turns := g.lastTurn[a.Namespace].Compare(g.lastTurn[b.Namespace])
-	switch {
-	case turns != 0:
-		return turns
-	case a.CanWait == b.CanWait:
-		return a.since.Compare(b.since)
-	case a.CanWait:
-		return 1
-	}
-	return -1
+	return cmp.Or(turns, oneIf(a.CanWait)-oneIf(b.CanWait), a.since.Compare(b.since))
 }
 
 // ForSteps charges the next step to the namespace that owns the balancer.
@@ -190,10 +182,9 @@ func ForSteps(r *StageResult, usage hetzner.Usage) (request GateRequest, inLine 
 // ForLookup reports whether the reads for a result have to be admitted. A tenant's annotations
 // can cause many lookups, so they count against its share of the quota, as its writes do.
 func ForLookup(r *StageResult, known *hetzner.Snapshot, limits config.TenantLimits) (request GateRequest, limited bool) {
-	looksUp := known.NeedsLookup(r.Needs.Needs)
-	tenant := slices.IndexFunc(r.Members, func(m ownership.Member) bool { return limits.IsTenant(m.Namespace()) })
-	if tenant < 0 || !looksUp {
+	tenant, found := lo.Find(r.Members, func(m ownership.Member) bool { return limits.IsTenant(m.Namespace()) })
+	if !found || !known.NeedsLookup(r.Needs.Needs) {
 		return request, false
 	}
-	return GateRequest{Key: r.Key(), Namespace: r.Members[tenant].Namespace(), CanWait: true}, true
+	return GateRequest{Key: r.Key(), Namespace: tenant.Namespace(), CanWait: true}, true
 }

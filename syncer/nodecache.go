@@ -32,7 +32,7 @@ func (c *nodeCache) get(cluster Cluster) *kube.Nodes {
 		return c.nodes
 	}
 	cached, now := cluster.Nodes(), time.Now()
-	nodes := make([]*kube.Node, len(cached))
+	nodes := make(kube.NodeList, len(cached))
 	for i, node := range cached {
 		nodes[i] = kube.NewNode(node)
 		nodes[i].Seen = now

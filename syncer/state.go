@@ -178,8 +178,8 @@ func (s *stateStore) store(r *StageResult) {
 		if !knowsNothingNew(r, own.Problems) {
 			state.status = &own
 		}
-		if r.IsDone() {
-			state.events.forgetTrigger(r.Live.Now)
+		if r.IsDone() && state.events.triggeredAt.Before(r.Live.Now) { // a later event still has work to cause
+			state.events.trigger = ""
 		}
 	}
 }

@@ -40,7 +40,8 @@ type App struct {
 	fence   kube.Fence
 	clients *kube.Clients
 	hetzner *hetzner.Connection
-	syncer  *syncer.Syncer
+	// Syncer can serve the daemon's routes once it has logged "starting".
+	Syncer *syncer.Syncer
 }
 
 const namespaceVariable = "LBSYNC_NAMESPACE"
@@ -73,9 +74,6 @@ func (a *App) states(variable string) bool { return a.config.Stated[variable] !=
 
 // RouteKlog sends the lines of client-go, for the whole process, to this program's log.
 func (a *App) RouteKlog() { report.RouteKlog(a.log, a.journal.ClusterIsDown) }
-
-// Syncer can serve the daemon's routes once it has logged "starting".
-func (a *App) Syncer() *syncer.Syncer { return a.syncer }
 
 // Run returns when the command is done, or ctx has ended. The daemon also logs its error.
 func (a *App) Run(ctx context.Context) error {

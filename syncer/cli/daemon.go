@@ -24,9 +24,9 @@ func (a *App) daemon(ctx context.Context) error {
 		return err
 	}
 	informers, address := a.newInformers(), a.config.HTTPAddress
-	a.syncer = syncer.New(a.config, informers, a.clients, a.hetzner, a.journal)
+	a.Syncer = syncer.New(a.config, informers, a.clients, a.hetzner, a.journal)
 	if address != "" {
-		bound, stop, err := a.syncer.Serve(address)
+		bound, stop, err := a.Syncer.Serve(address)
 		if err != nil {
 			return err
 		}
@@ -52,12 +52,12 @@ func (a *App) daemon(ctx context.Context) error {
 			a.log.Warn("waiting for the caches")
 		}
 	})
-	synced := syncer.RetryUntilSuccess(ctx, a.journal, "identity", a.identify) && informers.Start(ctx, a.syncer)
+	synced := syncer.RetryUntilSuccess(ctx, a.journal, "identity", a.identify) && informers.Start(ctx, a.Syncer)
 	overdue.Stop()
 	if !synced {
 		return nil // stopped before it could begin
 	}
-	a.syncer.Monitor.Synced.Store(true)
+	a.Syncer.Monitor.Synced.Store(true)
 	background.Go(func() { informers.RunRelist(ctx, a.config.ResyncInterval, a.relisted) })
 	if !a.config.LeaderElect {
 		a.lead(ctx, "")
@@ -88,14 +88,14 @@ func (a *App) lead(ctx context.Context, identity string) {
 	}
 	a.log.Info("leading", zap.String("cluster", a.config.ClusterID), zap.String("identity", identity))
 	defer a.hetzner.Close()
-	a.syncer.Run(ctx)
+	a.Syncer.Run(ctx)
 	working.Wait()
 }
 
 func (a *App) relisted(missed []informer.Missed, err error) {
 	a.journal.ClusterAnswered("relist", err)
 	for _, m := range missed {
-		a.syncer.Monitor.MissedEvents.Add(float64(len(m.Keys)))
+		a.Syncer.Monitor.MissedEvents.Add(float64(len(m.Keys)))
 		a.log.Warn("missed events", zap.String("kind", m.Kind), zap.Int("count", len(m.Keys)),
 			zap.String("objects", problem.List(m.Keys)))
 	}

@@ -56,10 +56,8 @@ func (f *firewallPreview) note(r *syncer.StageResult) {
 		return
 	}
 	for _, port := range need.Ports {
-		rule := fmt.Sprintf("tcp %s from the new balancer of %s", firewall.PortsFor(port), writer.Key)
-		if writer.Location != "" {
-			rule += " in " + writer.Location
-		}
+		rule := fmt.Sprintf("tcp %s from the new balancer of %s%s",
+			firewall.PortsFor(port), writer.Key, problem.Prefixed(" in ", writer.Location))
 		f.Later = lo.Uniq(append(f.Later, rule))
 	}
 }
@@ -90,7 +88,7 @@ func (f firewallPreview) print(w io.Writer) {
 	if f.IsZero() {
 		return
 	}
-	fmt.Fprintf(w, "\nFirewall %q: %s of this cluster\n", f.Name, problem.Count(len(f.Rules), "rule"))
+	say(w, "\nFirewall %q: %s of this cluster", f.Name, problem.Count(len(f.Rules), "rule"))
 	list := func(prefix string, rules []string) {
 		for _, rule := range rules {
 			fmt.Fprintln(w, prefix+rule)

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/sets"
+	"github.com/samber/lo"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer"
@@ -38,7 +38,7 @@ func findRisks(before, after *hetzner.Balancer, r *syncer.StageResult) (found []
 	add := func(kind riskKind, format string, args ...any) {
 		found = append(found, risk{Kind: kind, Message: fmt.Sprintf(format, args...)})
 	}
-	for _, port := range sets.List(publicPorts(after).Difference(publicPorts(before))) {
+	for _, port := range lo.Without(publicPorts(after), publicPorts(before)...) {
 		add(becomesPublic, "port %d becomes reachable from the internet", port)
 	}
 	if before == nil {
@@ -47,7 +47,7 @@ func findRisks(before, after *hetzner.Balancer, r *syncer.StageResult) (found []
 	for _, message := range lostAddresses(before, after) {
 		add(addressLost, "%s", message)
 	}
-	for _, port := range sets.List(openPorts(before).Difference(openPorts(after))) {
+	for _, port := range lo.Without(openPorts(before), openPorts(after)...) {
 		add(trafficGap, "port %d is closed", port)
 	}
 	for _, step := range r.Plan.All() {
@@ -77,17 +77,14 @@ func withRetirement(found []risk, b *hetzner.Balancer, deleted bool) []risk {
 	return found
 }
 
-func openPorts(b *hetzner.Balancer) sets.Set[int] {
-	ports := sets.New[int]()
-	if b != nil {
-		for _, listener := range b.Listeners {
-			ports.Insert(listener.Occupies()...)
-		}
+func openPorts(b *hetzner.Balancer) (ports []int) {
+	for _, listener := range lo.FromPtr(b).Listeners {
+		ports = append(ports, listener.Occupies()...)
 	}
-	return ports
+	return hetzner.SortedSet(ports)
 }
 
-func publicPorts(b *hetzner.Balancer) sets.Set[int] {
+func publicPorts(b *hetzner.Balancer) []int {
 	if b == nil || !b.Public {
 		return nil
 	}

@@ -65,7 +65,7 @@ func (u *certificates) deleteUnusedOrders(service *settings.Service, live *obser
 		live.Await(live.WaitFor(wait.ServiceToReturn, subject).At(end))
 		return
 	}
-	isOther := func(id int64) bool { return id != live.Balancer.ID && live.Catalog.Balancer(id) != nil }
+	isOther := func(id int64) bool { return id != live.Balancer.ID && live.Project.Balancer(id) != nil }
 	for _, c := range live.Catalog.CertificatesSince(service.Record.Left) {
 		if !live.HasOrdered(service.Member, c) {
 			continue

@@ -44,7 +44,7 @@ type Wanted struct {
 	// NodeOf names the Node of each wanted machine.
 	NodeOf map[hetzner.Target]string
 	// ForeignTargets are the targets in Balancer that are not ours.
-	ForeignTargets []hetzner.Target
+	ForeignTargets hetzner.Targets
 	// KeepsOthers means that no Node can be a target yet, so working targets that are not our Nodes stay.
 	KeepsOthers bool
 	// Removals says why each live machine that is not wanted has to go.

@@ -93,19 +93,19 @@ func useOf(node *kube.Node, service *settings.Service, live *observe.State) node
 
 // splitDrained takes the drained Nodes out of a Service's eligible ones. It
 // looks only at Nodes that are cordoned, or whose pods terminate or have just gone.
-func splitDrained(service *settings.Service, eligible []*kube.Node, live *observe.State) (staying []*kube.Node, drained []drainedNode) {
-	suspects := sets.New(live.Nodes.Cordoned...)
+func splitDrained(service *settings.Service, eligible kube.NodeList, live *observe.State) (staying kube.NodeList, drained []drainedNode) {
+	suspects := slices.Clone(live.Nodes.Cordoned)
 	for name, presence := range service.Pods {
 		if presence.Terminating {
-			suspects.Insert(live.Nodes.Named(name))
+			suspects = append(suspects, live.Nodes.Named(name))
 		}
 	}
 	for name := range live.PodStops[service.Key].JustGone {
-		suspects.Insert(live.Nodes.Named(name))
+		suspects = append(suspects, live.Nodes.Named(name))
 	}
-	var leaving []*kube.Node
-	for _, node := range slices.SortedFunc(maps.Keys(suspects.Delete(nil)), kube.CompareNodes) {
-		if !kube.HasNode(eligible, node) {
+	var leaving kube.NodeList
+	for _, node := range lo.Compact(suspects).Sorted() {
+		if !eligible.Has(node) {
 			continue
 		}
 		if why := useOf(node, service, live).cause(); why != "" {
@@ -132,7 +132,7 @@ func (sel *selection) drainForAll(services []*settings.Service, live *observe.St
 			continue
 		}
 		for _, other := range services {
-			if kube.HasNode(sel.byService[other.Key], d.node) {
+			if sel.byService[other.Key].Has(d.node) {
 				sel.byService[other.Key] = lo.Without(sel.byService[other.Key], d.node)
 				sel.drained = append(sel.drained, drainedNode{d.node, other, d.cause})
 			}

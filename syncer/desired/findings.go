@@ -21,7 +21,7 @@ type Findings struct {
 	// PortErrors lists the Service ports that get no listener.
 	PortErrors []PortError
 
-	verdicts []serviceVerdict
+	verdicts []Verdict
 	// blocksCreate means that a new balancer could end up in the wrong place, or be open to the wrong people.
 	blocksCreate bool
 }
@@ -40,11 +40,8 @@ type Verdict struct {
 	Reason  problem.Reason `json:"reason,omitempty"`
 	Message string         `json:"message,omitempty"`
 	Remedy  string         `json:"remedy,omitempty"`
-}
 
-type serviceVerdict struct {
 	serviceKey string
-	Verdict
 }
 
 func (f *Findings) add(parts ...Findings) {
@@ -59,7 +56,7 @@ func (f *Findings) Verdicts(serviceKey string) []Verdict {
 	byNode := map[string]Verdict{}
 	for _, v := range f.verdicts {
 		if v.serviceKey == serviceKey {
-			byNode[v.Node] = v.Verdict
+			byNode[v.Node] = v
 		}
 	}
 	return slices.SortedFunc(maps.Values(byNode), func(a, b Verdict) int { return cmp.Compare(a.Node, b.Node) })
@@ -96,7 +93,7 @@ type skippedNodes struct {
 	// keepsLastTargets means that no Node is eligible, and the live targets stay.
 	keepsLastTargets bool
 	groups           []skippedGroup
-	verdicts         []serviceVerdict
+	verdicts         []Verdict
 }
 
 type skippedGroup struct {
@@ -124,12 +121,13 @@ func (s *skippedNodes) add(why cause, nodes ...*kube.Node) {
 	}
 	for i := 0; s.explain && i < len(nodes); i++ {
 		what, remedy := s.describe(why, []string{nodes[i].Name})
-		s.addVerdict(Verdict{Node: nodes[i].Name, Reason: why.reason, Message: what, Remedy: remedy})
+		s.addVerdict(nodes[i], "", cause{why.reason, what, remedy})
 	}
 }
 
-func (s *skippedNodes) addVerdict(v Verdict) {
-	s.verdicts = append(s.verdicts, serviceVerdict{s.service.Key, v})
+// addVerdict takes an empty target for a Node that is left out.
+func (s *skippedNodes) addVerdict(node *kube.Node, target string, why cause) {
+	s.verdicts = append(s.verdicts, Verdict{node.Name, target, why.reason, why.what, why.remedy, s.service.Key})
 }
 
 func (s *skippedNodes) has(reason problem.Reason) bool {
@@ -143,10 +141,9 @@ func (s *skippedNodes) findings(asIntended bool) Findings {
 	for _, g := range s.groups {
 		what, remedy := s.describe(g.cause, g.names)
 		nodes := problem.SampleOfNodes(g.names, g.count) + ": " + what
-		p := problem.Problem{Reason: g.reason, Subject: g.what, Remedy: remedy, Node: problem.Sample(g.names, g.count)}
+		p := g.reason.Warning("left out "+nodes, remedy).About(g.what).OnNodes(problem.Sample(g.names, g.count))
 		selectorMatchesOthers := g.reason == problem.NodeNotSelected && len(s.groups) > 1
 		p.Notice = asIntended && (g.what == "" || g.reason == problem.NodeUninitialized) || selectorMatchesOthers
-		p.Message = "left out " + nodes
 		switch {
 		case g.reason == problem.InvalidAnnotation:
 			continue // the spec reports it

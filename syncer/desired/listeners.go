@@ -131,7 +131,7 @@ func fitListeners(wanted listeners, size size, live *observe.State) fittingListe
 			}
 		}
 	}
-	slices.SortFunc(result.all, func(a, b hetzner.Listener) int { return a.Port - b.Port })
+	slices.SortFunc(result.all, hetzner.CompareListeners)
 	return result
 }
 

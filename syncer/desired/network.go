@@ -83,7 +83,7 @@ func (n *network) chooseAttachment(s *settings.Spec, live *observe.State, nodes 
 		if current.Network != 0 {
 			live.Catalog.RecheckNetworks() // the move interrupts traffic
 		}
-		var privateNodes []*kube.Node
+		var privateNodes kube.NodeList
 		if n.privateTargets {
 			privateNodes = nodes.all(s)
 		}
@@ -107,7 +107,7 @@ func requestedAttachment(asked *config.Settings, networkID int64) hetzner.Attach
 }
 
 // validateAttachment says why attaching would fail, or would disconnect one of the Nodes. It returns "" if it finds no reason.
-func validateAttachment(requested hetzner.Attachment, to hetzner.Network, zone string, nodes []*kube.Node, live *observe.State) (message, remedy string) {
+func validateAttachment(requested hetzner.Attachment, to hetzner.Network, zone string, nodes kube.NodeList, live *observe.State) (message, remedy string) {
 	ip, _ := netip.ParseAddr(requested.IP)
 	fits := func(s hetzner.Subnet) bool {
 		hasAddress := requested.IP == "" || s.Range.Contains(ip)

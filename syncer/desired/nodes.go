@@ -15,7 +15,7 @@ import (
 type selection struct {
 	Findings
 	// byService is keyed by Service, and sorted by name.
-	byService map[string][]*kube.Node
+	byService map[string]kube.NodeList
 	// drained are eligible too, but are about to go. byService does not have them.
 	drained []drainedNode
 	// reasons says why Nodes that match a selector are not eligible.
@@ -24,7 +24,7 @@ type selection struct {
 }
 
 // all returns the eligible Nodes of every Service. A Node comes once for each Service that wants it.
-func (sel selection) all(s *settings.Spec) (nodes []*kube.Node) {
+func (sel selection) all(s *settings.Spec) (nodes kube.NodeList) {
 	for _, service := range s.Active {
 		nodes = append(nodes, sel.byService[service.Key]...)
 	}
@@ -35,7 +35,7 @@ func (sel selection) all(s *settings.Spec) (nodes []*kube.Node) {
 }
 
 func selectNodes(s *settings.Spec, live *observe.State) selection {
-	sel := selection{byService: map[string][]*kube.Node{}, reasons: map[*kube.Node]problem.Reason{}, explain: live.Explain}
+	sel := selection{byService: map[string]kube.NodeList{}, reasons: map[*kube.Node]problem.Reason{}, explain: live.Explain}
 	for _, service := range s.Active {
 		if !service.ManagesTargets() {
 			continue
@@ -73,7 +73,7 @@ func (f nodeFilter) waits(reason *wait.Reason, node *kube.Node, length time.Dura
 }
 
 // eligible looks at as few Nodes as it can.
-func (f nodeFilter) eligible() ([]*kube.Node, *skippedNodes) {
+func (f nodeFilter) eligible() (kube.NodeList, *skippedNodes) {
 	s, all := &f.service.Settings, f.Nodes
 	switch {
 	case s.NodeSelector.Invalid:
@@ -97,7 +97,7 @@ func (f nodeFilter) eligible() ([]*kube.Node, *skippedNodes) {
 // lastTargets returns the Nodes that stay targets when none is eligible, which
 // is most likely a mistake. On a shared balancer it leaves out the Nodes that
 // the other Services need to be able to remove. A Node that we took out comes back.
-func (f nodeFilter) lastTargets(skipped *skippedNodes, alone bool) (kept []*kube.Node) {
+func (f nodeFilter) lastTargets(skipped *skippedNodes, alone bool) (kept kube.NodeList) {
 	hasNoPods := skipped.has(problem.NodeWithoutPods)
 	takenOut := map[*kube.Node]bool{}
 	for machine := range f.Memory.TakenOut {
@@ -115,8 +115,8 @@ func (f nodeFilter) lastTargets(skipped *skippedNodes, alone bool) (kept []*kube
 	return kept
 }
 
-func (f nodeFilter) filterNodes(nodes []*kube.Node) ([]*kube.Node, *skippedNodes) {
-	kept, skipped := make([]*kube.Node, 0, len(nodes)), &skippedNodes{service: f.service, explain: f.explain}
+func (f nodeFilter) filterNodes(nodes kube.NodeList) (kube.NodeList, *skippedNodes) {
+	kept, skipped := make(kube.NodeList, 0, len(nodes)), &skippedNodes{service: f.service, explain: f.explain}
 	for _, node := range nodes {
 		reason := f.reasonToSkip(node)
 		if reason == "" {

@@ -204,7 +204,7 @@ func disableAutoDelete(ip *hetzner.PrimaryIP) []hetzner.Change {
 }
 
 // placeNearNodes picks the location that has the most Nodes that are Ready. If none is, all count.
-func placeNearNodes(nodes []*kube.Node, live *observe.State) (p placement) {
+func placeNearNodes(nodes kube.NodeList, live *observe.State) (p placement) {
 	if len(nodes) == 0 {
 		nodes = live.Nodes.All
 	}

@@ -59,9 +59,8 @@ type ranking struct {
 
 // addNodes ranks one Service's Nodes. Once there are more candidates than any
 // type has room for, it only looks at the Nodes that could rank higher. It returns the others.
-func (r *ranking) addNodes(nodes []*kube.Node, skipped *skippedNodes) (notConsidered [][]*kube.Node) {
-	types := r.Catalog.KnownTypes()
-	enough := max(types[len(types)-1].MaxTargets, r.Balancer.Type.MaxTargets)
+func (r *ranking) addNodes(nodes kube.NodeList, skipped *skippedNodes) (notConsidered []kube.NodeList) {
+	enough := max(lo.LastOrEmpty(r.Catalog.KnownTypes()).MaxTargets, r.Balancer.Type.MaxTargets)
 	for ; len(nodes) > 0 && (len(r.candidates[newWithoutPods]) <= enough || r.HasIPTargets); nodes = nodes[1:] {
 		r.addNode(nodes[0], cause{}, skipped)
 	}
@@ -139,8 +138,7 @@ func (r *ranking) addNode(node *kube.Node, despite cause, skipped *skippedNodes)
 	}
 	r.added.Insert(node)
 	if skipped.explain {
-		why = cmp.Or(why, despite)
-		skipped.addVerdict(Verdict{Node: node.Name, Target: target.String(), Reason: why.reason, Message: why.what, Remedy: why.remedy})
+		skipped.addVerdict(node, target.String(), cmp.Or(why, despite))
 	}
 	if !r.covered.Has(target.Machine()) {
 		r.covered.Insert(target.Machine())
@@ -151,7 +149,7 @@ func (r *ranking) addNode(node *kube.Node, despite cause, skipped *skippedNodes)
 
 // mayRankHigher returns the Nodes that have pods, are targets, or could be
 // targets because their providerID names no server. They are sorted by name.
-func (r *ranking) mayRankHigher() []*kube.Node {
+func (r *ranking) mayRankHigher() kube.NodeList {
 	all := r.Nodes
 	nodes := slices.Clone(all.OnServer(0))
 	for _, target := range r.Balancer.Targets {
@@ -166,8 +164,7 @@ func (r *ranking) mayRankHigher() []*kube.Node {
 			}
 		}
 	}
-	slices.SortFunc(nodes, kube.CompareNodes)
-	return slices.Compact(nodes)
+	return nodes.Sorted()
 }
 
 func (r *ranking) rankOf(node *kube.Node, target hetzner.Target) rank {

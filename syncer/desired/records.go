@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
@@ -86,7 +87,7 @@ func nextRecord(service *settings.Service, position int, s *settings.Spec, live 
 	}
 	b := w.Owned
 	b.ID, b.Origin, b.Token, b.Undo = live.Balancer.ID, live.Origin, live.Project.Token, live.Record.Undo
-	b.Labels, b.ReverseDNS, b.FormerLabels = sortedSet(b.Labels), sortedSet(b.ReverseDNS), sortedSet(b.FormerLabels)
+	b.Labels, b.ReverseDNS, b.FormerLabels = hetzner.SortedSet(b.Labels), hetzner.SortedSet(b.ReverseDNS), hetzner.SortedSet(b.FormerLabels)
 	next.Balancer = b
 	return next
 }
@@ -108,7 +109,7 @@ func recordedPorts(service *settings.Service, live *observe.State, w *Wanted) (p
 			ports = append(ports, listener.Port)
 		}
 	}
-	return sortedSet(ports)
+	return hetzner.SortedSet(ports)
 }
 
 // recordedNodePorts keeps a node port that the Service has given up for as long as a listener leads there.
@@ -118,9 +119,5 @@ func recordedNodePorts(service *settings.Service, live *observe.State, w *Wanted
 			ports = append(ports, listener.Destination)
 		}
 	}
-	return sortedSet(ports)
-}
-
-func sortedSet[T cmp.Ordered](items []T) []T {
-	return slices.Compact(slices.Sorted(slices.Values(items)))
+	return hetzner.SortedSet(ports)
 }

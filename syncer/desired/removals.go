@@ -37,20 +37,17 @@ func (w *Wanted) Describe(target hetzner.Target) string {
 }
 
 // findRemovals returns a Removal for each of our live machines that is not wanted.
-func findRemovals(ours []hetzner.Target, wanted fittingTargets, nodes selection, targets *targets, live *observe.State) map[hetzner.Target]Removal {
-	removals, remains := map[hetzner.Target]Removal{}, hetzner.TargetSet{}
-	for _, target := range wanted.all {
-		remains.Insert(target.Machine())
-	}
+func findRemovals(ours hetzner.Targets, wanted fittingTargets, nodes selection, targets *targets, live *observe.State) map[hetzner.Target]Removal {
+	removals := map[hetzner.Target]Removal{}
 	for _, target := range ours {
-		if target.Selector == "" && !remains.Has(target.Machine()) {
+		if target.Selector == "" && !wanted.all.HasMachine(target) {
 			removals[target.Machine()] = removalOf(live.NodeOf(target), wanted.surplus, nodes, targets, live)
 		}
 	}
 	return removals
 }
 
-func removalOf(node *kube.Node, surplus []*kube.Node, nodes selection, targets *targets, live *observe.State) Removal {
+func removalOf(node *kube.Node, surplus kube.NodeList, nodes selection, targets *targets, live *observe.State) Removal {
 	if node == nil {
 		return Removal{Urgent: true, Reason: problem.NodeMissing}
 	}
@@ -58,7 +55,7 @@ func removalOf(node *kube.Node, surplus []*kube.Node, nodes selection, targets *
 		return Removal{Node: node.Name, Reason: problem.TooManyTargets}
 	}
 	for _, selected := range nodes.byService {
-		if kube.HasNode(selected, node) {
+		if selected.Has(node) {
 			return Removal{Node: node.Name} // it gets another address, or a problem says why it cannot be a target
 		}
 	}

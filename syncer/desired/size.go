@@ -62,7 +62,11 @@ func chooseSize(s *settings.Spec, live *observe.State, listeners listeners, targ
 		}
 	}
 	if want.SmallerThan(current) && !need.fits(want) {
-		result.Problems.AddForAll(typeTooSmall(want, current))
+		result.Problems.AddForAll(problem.TypeTooSmall.Warning(
+			fmt.Sprintf("the balancer stays an %s: an %s takes only %d targets, %d ports and %d certificates",
+				current.Name, want.Name, want.MaxTargets, want.MaxListeners, want.MaxCertificates),
+			"set load-balancer.hetzner.cloud/type to "+current.Name+", or use fewer Nodes, ports or certificates",
+		))
 		want = current
 	}
 	result.chosen = want
@@ -82,15 +86,6 @@ func offeredTypes(live *observe.State) []hetzner.Type {
 func (s size) notOffered(key config.Key, setting config.Setting[string]) Findings {
 	names := lo.Map(s.offered, func(t hetzner.Type, _ int) string { return t.Name })
 	return notOffered(problem.TypeUnavailable, key, setting, names)
-}
-
-func typeTooSmall(small, current hetzner.Type) problem.Problem {
-	return problem.TypeTooSmall.Warning(
-		fmt.Sprintf("the balancer stays an %s: an %s takes only %d targets, %d ports and %d certificates",
-			current.Name, small.Name, small.MaxTargets, small.MaxListeners, small.MaxCertificates),
-		"set load-balancer.hetzner.cloud/type to "+current.Name+
-			", or use fewer Nodes, ports or certificates",
-	)
 }
 
 // growthRemedy returns the start of a remedy that names the next type with enough room, or "" if there is no larger type.

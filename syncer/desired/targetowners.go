@@ -18,9 +18,9 @@ import (
 // targetOwners divides the live targets into ours and other people's.
 type targetOwners struct {
 	Findings
-	ours, foreign []hetzner.Target
+	ours, foreign hetzner.Targets
 	// unknown are those of the foreign machines that may be ours although no record lists them.
-	unknown []hetzner.Target
+	unknown hetzner.Targets
 	// ownsAll means that every server and IP target is ours, whoever added it. The records then list none.
 	ownsAll bool
 }
@@ -66,11 +66,11 @@ func targetsOfOtherServices(s *settings.Spec, live *observe.State, nodes selecti
 }
 
 // unknownTargets includes the selected Nodes, because the records may have been restored from before we added them.
-func unknownTargets(foreign []hetzner.Target, selected hetzner.TargetSet, s *settings.Spec, live *observe.State) []hetzner.Target {
+func unknownTargets(foreign hetzner.Targets, selected hetzner.TargetSet, s *settings.Spec, live *observe.State) hetzner.Targets {
 	recordsLost := live.Record.ID != live.Balancer.ID && ownership.ClusterOf(&live.Balancer) != "" &&
 		s.HasTakenOver()
 	return slices.DeleteFunc(machinesOf(foreign), func(t hetzner.Target) bool {
-		return !recordsLost && !selected.Has(t) && !slices.Contains(live.Record.UnknownTargets, t)
+		return !recordsLost && !selected.Has(t) && !live.Record.UnknownTargets.Has(t)
 	})
 }
 
@@ -80,7 +80,7 @@ func (o *targetOwners) reportUnknown(wanted hetzner.TargetSet, live *observe.Sta
 	isShared, isNotice := len(live.ForeignListeners()) > 0, true
 	var names []string
 	for _, machine := range machinesOf(o.foreign) {
-		node, mayBeOurs := live.NodeOf(machine), slices.Contains(o.unknown, machine)
+		node, mayBeOurs := live.NodeOf(machine), o.unknown.Has(machine)
 		isLeftOut := !isShared && node != nil && (node.Excluded || node.Leaving)
 		if !live.Adopted() || wanted.Has(machine) || !mayBeOurs && !isLeftOut {
 			continue
@@ -138,7 +138,7 @@ func unrecordedTargets(s *settings.Spec, live *observe.State, nodes selection) h
 	return liveMachines(live.Nodes.All, live)
 }
 
-func liveMachines(nodes []*kube.Node, live *observe.State) hetzner.TargetSet {
+func liveMachines(nodes kube.NodeList, live *observe.State) hetzner.TargetSet {
 	machines := hetzner.TargetSet{}
 	for _, node := range nodes {
 		if target, ok := live.TargetOf(node); ok {
@@ -149,11 +149,11 @@ func liveMachines(nodes []*kube.Node, live *observe.State) hetzner.TargetSet {
 }
 
 // machinesOf returns the server and IP targets, sorted, without how they are reached.
-func machinesOf(lists ...[]hetzner.Target) (machines []hetzner.Target) {
+func machinesOf(lists ...hetzner.Targets) (machines hetzner.Targets) {
 	for _, target := range slices.Concat(lists...) {
 		if target.Selector == "" && target.Via == "" {
 			machines = append(machines, target.Machine())
 		}
 	}
-	return hetzner.SortedTargets(machines)
+	return machines.Sorted()
 }

@@ -25,9 +25,9 @@ type targets struct {
 	kept hetzner.Balancer
 	ranked
 	// notConsidered holds, by Service, the Nodes beyond the largest type's target limit.
-	notConsidered map[string][][]*kube.Node
+	notConsidered map[string][]kube.NodeList
 	// fallback replaces the candidates when no selected Node can be a target.
-	fallback []hetzner.Target
+	fallback hetzner.Targets
 	// keepsOthers means that no Node can be a target yet, so working targets that are not our Nodes stay.
 	keepsOthers bool
 	label       serverLabel
@@ -35,11 +35,7 @@ type targets struct {
 
 // count returns how many machines the balancer would have without a limit.
 func (t *targets) count() int {
-	machines := t.kept.Reach()
-	for _, candidates := range t.candidates[:refusedBefore] {
-		machines += len(candidates)
-	}
-	return machines
+	return t.kept.Reach() + len(slices.Concat(t.candidates[:refusedBefore]...))
 }
 
 func chooseTargets(s *settings.Spec, live *observe.State, nodes selection, owners targetOwners, place placement, network network) *targets {
@@ -48,7 +44,7 @@ func chooseTargets(s *settings.Spec, live *observe.State, nodes selection, owner
 	}
 	t := &targets{
 		kept:          hetzner.Balancer{Targets: owners.foreign, Matches: live.Balancer.Matches},
-		notConsidered: map[string][][]*kube.Node{},
+		notConsidered: map[string][]kube.NodeList{},
 	}
 	t.label = chooseServerLabel(s, live, network.privateTargets)
 	r := &ranking{
@@ -98,7 +94,7 @@ func (t *targets) besideForeignListeners(listeners fittingListeners, live *obser
 }
 
 // coveredByForeignTargets returns the machines that already get traffic through somebody else's target.
-func coveredByForeignTargets(foreign []hetzner.Target, live *observe.State) hetzner.TargetSet {
+func coveredByForeignTargets(foreign hetzner.Targets, live *observe.State) hetzner.TargetSet {
 	covered := hetzner.TargetSet{}
 	for _, target := range foreign {
 		covered.Insert(target.Machine())
@@ -115,9 +111,9 @@ func coveredByForeignTargets(foreign []hetzner.Target, live *observe.State) hetz
 // fallbackTargets keeps our live targets while their Nodes exist. When all Nodes
 // are gone it keeps them a little longer, because replacements may be about to join.
 // Working targets of another cluster stay until a Node of this one can replace them.
-func (t *targets) fallbackTargets(ours []hetzner.Target, live *observe.State) (kept []hetzner.Target) {
+func (t *targets) fallbackTargets(ours hetzner.Targets, live *observe.State) (kept hetzner.Targets) {
 	for _, node := range live.Nodes.All {
-		if target, ok := live.TargetOf(node); ok && slices.Contains(ours, target) && !slices.Contains(kept, target) {
+		if target, ok := live.TargetOf(node); ok && ours.Has(target) && !slices.Contains(kept, target) {
 			kept = append(kept, target)
 		}
 	}
@@ -136,19 +132,15 @@ func (t *targets) fallbackTargets(ours []hetzner.Target, live *observe.State) (k
 // fittingTargets are the targets that the type has room for.
 type fittingTargets struct {
 	Findings
-	all, ours []hetzner.Target
+	all, ours hetzner.Targets
 	nodeOf    map[hetzner.Target]string
-	surplus   []*kube.Node
+	surplus   kube.NodeList
 }
 
 func fitTargets(wanted *targets, size size, s *settings.Spec, nodes selection) fittingTargets {
 	result := fittingTargets{ours: wanted.fallback, nodeOf: map[hetzner.Target]string{}}
 	room := size.chosen.MaxTargets - wanted.kept.Reach()
-	for _, forPods := range wanted.out {
-		if forPods {
-			room-- // its place stays free for its return
-		}
-	}
+	room -= lo.Count(lo.Values(wanted.out), true) // the place of a Node that is out for its pods stays free
 	for _, c := range slices.Concat(wanted.candidates[:]...) {
 		if len(result.ours) < room {
 			result.ours, result.nodeOf[c.target.Machine()] = append(result.ours, c.target), c.node.Name
@@ -163,14 +155,14 @@ func fitTargets(wanted *targets, size size, s *settings.Spec, nodes selection) f
 	return result
 }
 
-func reportSurplus(surplus []*kube.Node, wanted *targets, size size, s *settings.Spec, nodes selection) (found Findings) {
+func reportSurplus(surplus kube.NodeList, wanted *targets, size size, s *settings.Spec, nodes selection) (found Findings) {
 	t := size.chosen
 	why := cause{problem.TooManyTargets, fmt.Sprintf("an %s takes %d targets", t.Name, t.MaxTargets), size.growthRemedy(demand{targets: wanted.count()}) + "narrow load-balancer.hetzner.cloud/node-selector"}
-	slices.SortFunc(surplus, kube.CompareNodes)
+	surplus = surplus.Sorted()
 	for _, service := range s.Active {
 		skipped := &skippedNodes{service: service, explain: nodes.explain}
 		for _, node := range surplus {
-			if kube.HasNode(nodes.byService[service.Key], node) {
+			if nodes.byService[service.Key].Has(node) {
 				skipped.add(why, node)
 			}
 		}
@@ -207,12 +199,12 @@ func chooseServerLabel(s *settings.Spec, live *observe.State, private bool) serv
 }
 
 // selectorsFor returns the selector targets that must exist beside the given targets.
-func (l serverLabel) selectorsFor(targets []hetzner.Target) []hetzner.Target {
-	selectors := []hetzner.Target{l.selector}
+func (l serverLabel) selectorsFor(targets hetzner.Targets) hetzner.Targets {
+	selectors := hetzner.Targets{l.selector}
 	for _, target := range targets {
 		selectors = append(selectors, target.ViaSelector())
 	}
 	return lo.Filter(lo.Uniq(selectors), func(t hetzner.Target, _ int) bool {
-		return t.Selector != "" && !slices.Contains(targets, t)
+		return t.Selector != "" && !targets.Has(t)
 	})
 }

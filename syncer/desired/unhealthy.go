@@ -29,7 +29,7 @@ func findUnhealthyNodes(s *settings.Spec, live *observe.State, targets fittingTa
 				why = "under externalTrafficPolicy Cluster every Node should pass"
 			}
 		}
-		if names = sortedSet(names); len(names) > 0 {
+		if names = hetzner.SortedSet(names); len(names) > 0 {
 			u.Problems.Add(service.Key, problem.TargetsUnhealthy.Warning(
 				fmt.Sprintf("the health check of port %s keeps failing on %s, and passes on other Nodes", problem.List(ports), problem.Nodes(names)),
 				why+"; check that these Nodes are up, that no firewall blocks port "+

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/samber/lo"
+
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/observe"
@@ -27,11 +29,11 @@ type Plan struct {
 	Skipped []Step
 	// Waiting are held back by the guard. Awaited are the targets whose health they, or the clients, depend on.
 	Waiting []Step
-	Awaited []hetzner.Target
+	Awaited hetzner.Targets
 	// LosesRequests means that requests fail until one of the Awaited targets is healthy.
 	LosesRequests bool
 	// NewTargets are the replacements that have not been healthy yet.
-	NewTargets []hetzner.Target
+	NewTargets hetzner.Targets
 	// Switches are those that may still have to be rolled back.
 	Switches []record.Switch
 	// Unconfirmed is the new target of one of them on which a port depends, or zero.
@@ -47,11 +49,7 @@ func (p Plan) All() []Step { return slices.Concat(p.Steps, p.Skipped, p.Waiting)
 
 // Keys returns the keys of all steps.
 func (p Plan) Keys() sets.Set[hetzner.Key] {
-	keys := sets.New[hetzner.Key]()
-	for _, step := range p.All() {
-		keys.Insert(step.Key)
-	}
-	return keys
+	return sets.KeySet(lo.KeyBy(p.All(), func(step Step) hetzner.Key { return step.Key }))
 }
 
 // HasUnconfirmed reports whether a rollback may still be needed.
@@ -64,7 +62,7 @@ type History struct {
 	// TakenOut are the machines that have to be put back.
 	TakenOut hetzner.TargetSet
 	// Late are the targets whose time to pass their checks is over.
-	Late []hetzner.Target
+	Late hetzner.Targets
 	// RolledBack are the additions that failed their checks, and may not be tried again yet.
 	RolledBack observe.Attempts
 	// Skip says which steps may not be tried now.
@@ -84,7 +82,7 @@ func Build(live hetzner.Balancer, wanted *desired.Wanted, history History) Plan 
 	p := &planner{guard: newGuard(live, wanted, history.Record), history: history}
 	p.plan = Plan{Switches: p.switches, NewTargets: p.newTargets, MoveIsOpen: p.isMoveOpen()}
 	p.plan.Unconfirmed, p.plan.ConfirmWithin = p.findUnconfirmed()
-	if slices.Contains(history.Late, p.plan.Unconfirmed) {
+	if history.Late.Has(p.plan.Unconfirmed) {
 		p.rollBack(p.plan.Unconfirmed)
 	} else if wanted.Action == desired.Ensure && p.hasOurLabel() {
 		p.putBack()
@@ -119,7 +117,7 @@ func (p *planner) findAwaited() {
 	awaits := p.plan.LosesRequests || p.plan.HasUnconfirmed() || slices.ContainsFunc(p.plan.Waiting, waitsForTarget)
 	for _, target := range p.have.Targets {
 		// A cordon must not restart the time that a new address has.
-		counts := awaits && (p.isSwitchedTo(target) || p.isWanted(target.Machine()))
+		counts := awaits && (p.isSwitchedTo(target) || p.isWanted(target))
 		if counts && p.isAwaited(target) || target == p.plan.Unconfirmed {
 			p.plan.Awaited = append(p.plan.Awaited, target)
 		}

@@ -20,7 +20,7 @@ type guard struct {
 	wantedTargets hetzner.TargetSet
 	// These are from the record.
 	undo       record.Undo
-	newTargets []hetzner.Target
+	newTargets hetzner.Targets
 	switches   []record.Switch
 }
 
@@ -92,7 +92,7 @@ func (g *guard) cutsTraffic(step Step, after *hetzner.Balancer) *wait.Reason {
 
 // hasNoReplacement reports whether a target serves a port whose ready pods are on no wanted Node. It would not come back.
 func (g *guard) hasNoReplacement(target hetzner.Target) bool {
-	return !g.isWanted(target.Machine()) && slices.ContainsFunc(g.portsServedBy(target), func(port desired.ServingPort) bool {
+	return !g.isWanted(target) && slices.ContainsFunc(g.portsServedBy(target), func(port desired.ServingPort) bool {
 		return port.HasReadyPod && !slices.ContainsFunc(g.ownWantedTargets(), port.CanBeServedBy)
 	})
 }
@@ -121,7 +121,7 @@ func (g *guard) isServedByOthers(port int) bool {
 		if byPort[port] != hetzner.Healthy {
 			continue
 		}
-		if g.wanted.NodeName(target) != "" || slices.Contains(g.wanted.ForeignTargets, target) {
+		if g.wanted.NodeName(target) != "" || g.wanted.ForeignTargets.Has(target) {
 			return false
 		}
 		serving++

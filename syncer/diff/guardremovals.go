@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
@@ -37,12 +38,7 @@ func (g *guard) checkRemoval(step Step) *wait.Reason {
 
 // countMissing counts the Nodes that are out for their pods, and those that are wanted and not there yet.
 func (g *guard) countMissing() int {
-	missing := hetzner.TargetSet{}
-	for machine, forPods := range g.wanted.Out {
-		if forPods {
-			missing.Insert(machine)
-		}
-	}
+	missing := sets.KeySet(lo.PickByValues(g.wanted.Out, []bool{true}))
 	for _, target := range g.ownWantedTargets() {
 		if !g.wanted.Refused.Has(target.Machine()) {
 			missing.Insert(target.Machine())
@@ -58,12 +54,12 @@ func (g *guard) countMissing() int {
 // new way to reach the Node must be known to work, unless there is no pod that could show it.
 func (g *guard) isSpare(old hetzner.Target) bool {
 	hasPods := g.anyPort(func(port desired.ServingPort) bool { return port.HasPods })
-	return len(g.portsServedBy(old)) == 0 && (!g.isWanted(old.Machine()) || !hasPods || g.anyProven())
+	return len(g.portsServedBy(old)) == 0 && (!g.isWanted(old) || !hasPods || g.anyProven())
 }
 
 // canGoWithoutLoss reports whether an unwanted target can go without loss.
 func (g *guard) canGoWithoutLoss(unwanted hetzner.Target) bool {
-	sameMachine := g.isWanted(unwanted.Machine())
+	sameMachine := g.isWanted(unwanted)
 	replacements := g.replacementsOf(unwanted)
 	if len(replacements) > 0 && !slices.ContainsFunc(replacements, g.have.Reaches) {
 		return false
@@ -112,15 +108,15 @@ func (g *guard) servesTerminatingPod(target hetzner.Target) bool {
 
 // replacementsOf returns the wanted targets that can do an unwanted one's work.
 // If its machine stays and is only reached in another way, that is the one replacement.
-func (g *guard) replacementsOf(unwanted hetzner.Target) []hetzner.Target {
-	sameMachine := g.isWanted(unwanted.Machine())
+func (g *guard) replacementsOf(unwanted hetzner.Target) hetzner.Targets {
+	sameMachine := g.isWanted(unwanted)
 	return lo.Filter(g.want.Targets, func(t hetzner.Target, _ int) bool {
 		return t.Selector == "" && (!sameMachine || t.Machine() == unwanted.Machine())
 	})
 }
 
 // foreignMatches returns the servers behind other people's label selectors.
-func (g *guard) foreignMatches() (matches []hetzner.Target) {
+func (g *guard) foreignMatches() (matches hetzner.Targets) {
 	for _, selector := range g.want.Targets {
 		if !observe.IsOurSelector(selector) {
 			for _, server := range g.have.Matches[selector.Selector] {
@@ -134,9 +130,7 @@ func (g *guard) foreignMatches() (matches []hetzner.Target) {
 // mayMakeRoom reports whether a target may be removed before its replacement is
 // added. That is needed for a switch of address, and on a full balancer.
 func (g *guard) mayMakeRoom(old hetzner.Target) bool {
-	removedLast := g.undo.Target
-	isBack := g.anyTarget(func(t hetzner.Target) bool { return t.Machine() == removedLast.Machine() })
-	if !removedLast.IsZero() && !isBack {
+	if removedLast := g.undo.Target; !removedLast.IsZero() && !g.have.Targets.HasMachine(removedLast) {
 		return false // the last target that was removed is not back yet
 	}
 	if g.mayBeLastWorking(old) && slices.ContainsFunc(g.newTargets, g.has) {
@@ -151,7 +145,7 @@ func (g *guard) mayMakeRoom(old hetzner.Target) bool {
 	canShowResult := g.anyPort(func(port desired.ServingPort) bool {
 		return port.CanBeServedBy(old) && (port.HasReadyPod || !port.HasPods)
 	})
-	if g.isWanted(old.Machine()) && !canShowResult && !g.anyProven() {
+	if g.isWanted(old) && !canShowResult && !g.anyProven() {
 		return false
 	}
 	return !slices.ContainsFunc(g.portsServedBy(old), func(port desired.ServingPort) bool {

@@ -66,20 +66,20 @@ func (g *guard) isProven(target hetzner.Target) bool {
 // anyProven reports whether a wanted target shows that the wanted way to reach the Nodes works.
 func (g *guard) anyProven() bool { return slices.ContainsFunc(g.ownWantedTargets(), g.isProven) }
 
-func (g *guard) ownWantedTargets() []hetzner.Target {
+func (g *guard) ownWantedTargets() hetzner.Targets {
 	return lo.Filter(g.want.Targets, func(t hetzner.Target, _ int) bool {
-		return t.Selector == "" && !slices.Contains(g.wanted.ForeignTargets, t)
+		return t.Selector == "" && !g.wanted.ForeignTargets.Has(t)
 	})
 }
 
 // pendingReplacements returns the new targets that have not passed their checks yet. An older Node
 // that is broken must not block every change, so it counts only if most wanted targets fail.
-func (g *guard) pendingReplacements() []hetzner.Target {
+func (g *guard) pendingReplacements() hetzner.Targets {
 	ours := g.ownWantedTargets()
 	mostFail := 2*lo.CountBy(ours, g.isAwaited) > len(ours)
 	return lo.Filter(ours, func(t hetzner.Target, _ int) bool {
 		unchecked := g.has(t) && len(g.have.TargetHealth[t]) == 0
-		return slices.Contains(g.newTargets, t) || (mostFail || unchecked) && g.isAwaited(t)
+		return g.newTargets.Has(t) || (mostFail || unchecked) && g.isAwaited(t)
 	})
 }
 
@@ -91,7 +91,7 @@ func (g *guard) hasOtherHealthyTarget(target hetzner.Target, port desired.Servin
 // hasOtherCandidate reports whether another live target could become healthy on a port. If not, waiting is of no use.
 func (g *guard) hasOtherCandidate(target hetzner.Target, port desired.ServingPort) bool {
 	return g.anyTarget(func(t hetzner.Target) bool {
-		return t != target && t.Selector == "" && (!port.IsIdleOn(t) || !g.isWanted(target.Machine()))
+		return t != target && t.Selector == "" && (!port.IsIdleOn(t) || !g.isWanted(target))
 	})
 }
 
@@ -112,13 +112,13 @@ func (g *guard) hasOnlyReadyPod(target hetzner.Target) bool {
 
 // findNewTargets returns the wanted targets that replace others and have not been healthy yet.
 // One that has lost its pod is left out only if another has passed.
-func (g *guard) findNewTargets(earlier []hetzner.Target) (found []hetzner.Target) {
+func (g *guard) findNewTargets(earlier hetzner.Targets) (found hetzner.Targets) {
 	if len(g.unwantedTargets()) == 0 {
 		return nil
 	}
 	inDoubt := len(earlier)+len(g.switches) > 0 && !g.anyProven()
 	for _, target := range g.want.Targets {
-		wasNew := slices.Contains(earlier, target)
+		wasNew := earlier.Has(target)
 		// A recreated Service has no record of its new targets, so the open switches count too.
 		isUnprovenSwitch := inDoubt && g.isSwitchedTo(target)
 		isNew := (wasNew || isUnprovenSwitch || !g.has(target)) && g.isAwaited(target)
@@ -127,7 +127,7 @@ func (g *guard) findNewTargets(earlier []hetzner.Target) (found []hetzner.Target
 			found = append(found, target)
 		}
 	}
-	return hetzner.SortedTargets(found)
+	return found.Sorted()
 }
 
 // mayBeLastWorking reports whether an unwanted target may be what serves a port again once its pods are back.
@@ -155,13 +155,11 @@ func (g *guard) losesRequests() bool {
 	})
 }
 
-func (g *guard) has(target hetzner.Target) bool { return slices.Contains(g.have.Targets, target) }
+func (g *guard) has(target hetzner.Target) bool { return g.have.Targets.Has(target) }
 
 // unwantedTargets returns selectors last, after the servers that they reach.
-func (g *guard) unwantedTargets() []hetzner.Target {
-	return hetzner.SortedTargets(lo.Without(g.have.Targets, g.want.Targets...))
+func (g *guard) unwantedTargets() hetzner.Targets {
+	return lo.Without(g.have.Targets, g.want.Targets...).Sorted()
 }
 
-func (g *guard) isWanted(machine hetzner.Target) bool {
-	return slices.ContainsFunc(g.want.Targets, func(t hetzner.Target) bool { return t.Machine() == machine })
-}
+func (g *guard) isWanted(target hetzner.Target) bool { return g.want.Targets.HasMachine(target) }

@@ -20,7 +20,7 @@ func checkTime(listeners ...hetzner.Listener) time.Duration {
 }
 
 // LateTargets returns the targets that should have passed their checks by now.
-func LateTargets(live *observe.State) (late []hetzner.Target) {
+func LateTargets(live *observe.State) (late hetzner.Targets) {
 	for _, w := range live.Memory.Waits {
 		if w.Reason == wait.Health && !live.Now.Before(w.Until) {
 			late = append(late, w.Subject.Target)
@@ -37,7 +37,7 @@ func (in Input) healthWaits() (waits wait.List, overdue bool) {
 	for _, target := range in.Plan.Awaited {
 		w := live.WaitFor(wait.Health, wait.Subject{Target: target}).About(in.Wanted.Describe(target))
 		allowed := length
-		if !slices.Contains(live.Balancer.Targets, target) {
+		if !live.Balancer.Targets.Has(target) {
 			w.Since = live.Now // its time begins when it is added
 		} else if target == in.Plan.Unconfirmed {
 			allowed = in.Plan.ConfirmWithin
@@ -47,7 +47,7 @@ func (in Input) healthWaits() (waits wait.List, overdue bool) {
 		}
 		late := live.Now.Sub(w.Since) >= allowed
 		waits, allLate = append(waits, w.At(w.Since.Add(allowed))), allLate && late
-		overdue = overdue || late && slices.Contains(in.Plan.NewTargets, target)
+		overdue = overdue || late && in.Plan.NewTargets.Has(target)
 	}
 	for _, step := range in.Plan.Waiting {
 		w := live.WaitFor(step.WaitsFor, wait.Subject{Step: step.Key}).About(step.Description.String())

@@ -206,7 +206,7 @@ func (in Input) recordsBefore(work Work) map[string]*record.Record {
 			next := in.Records[i].Next
 			next.Balancer.Undo, next.Balancer.NewTargets = undo, in.Plan.NewTargets
 			next.Balancer.Backoffs, next.Balancer.Switches = backoffs, in.Plan.Switches
-			next.Balancer.TakenOut = hetzner.SortedTargets(lo.Keys(work.TakenOut))
+			next.Balancer.TakenOut = hetzner.Targets(lo.Keys(work.TakenOut)).Sorted()
 			records[service.BalancerKey()] = &next
 		}
 	}

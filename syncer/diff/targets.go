@@ -44,7 +44,7 @@ func (p *planner) additionOf(target hetzner.Target) Step {
 // targets adds before it removes. Private ones wait until the balancer is in the wanted network.
 func (p *planner) targets(networkReady bool) {
 	// Plain additions go first, so that a target which was just removed for a switch of address is back at once.
-	var switches []hetzner.Target
+	var switches hetzner.Targets
 	for _, want := range p.want.Targets {
 		switch {
 		case p.has(want) || !p.canReach(want, networkReady):
@@ -84,7 +84,7 @@ func removalOf(target hetzner.Target) Step {
 
 // switchAddresses moves servers between their public and private addresses, one
 // at a time. Hetzner cannot change a target in place, so each is removed and added again.
-func (p *planner) switchAddresses(wanted []hetzner.Target) {
+func (p *planner) switchAddresses(wanted hetzner.Targets) {
 	// Working targets go first. If a broken one went first, it would look as if the new address did not work.
 	working, broken := lo.FilterReject(wanted, func(t hetzner.Target, _ int) bool { return p.isProven(withOtherAddress(t)) })
 	for _, want := range append(working, broken...) {
@@ -125,7 +125,7 @@ func (p *planner) addTarget(want hetzner.Target) {
 	for _, qualifies := range []func(hetzner.Target) bool{
 		func(t hetzner.Target) bool { return slices.ContainsFunc(p.replacementsOf(t), p.have.Reaches) },
 		func(t hetzner.Target) bool { return t.Machine() == want.Machine() },
-		func(t hetzner.Target) bool { return !p.isWanted(t.Machine()) },
+		func(t hetzner.Target) bool { return !p.isWanted(t) },
 	} {
 		for _, old := range p.unwantedTargets() {
 			if old.Selector != "" || !qualifies(old) {

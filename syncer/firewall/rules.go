@@ -3,7 +3,6 @@
 package firewall
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -12,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/samber/lo"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
@@ -103,10 +103,8 @@ func Describe(openings Openings) []string {
 
 // hasPort reports whether a rule's port, range or "any" includes a port.
 func hasPort(ports string, port int) bool {
-	from, to, _ := strings.Cut(ports, "-")
-	first, _ := strconv.Atoi(from)
-	last, _ := strconv.Atoi(cmp.Or(to, from))
-	return ports == "any" || first <= port && port <= last
+	portRange, err := utilnet.ParsePortRange(ports)
+	return ports == "any" || err == nil && portRange.Contains(port)
 }
 
 // admits reports whether one of the rules lets an address reach a TCP port.

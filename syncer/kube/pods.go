@@ -28,7 +28,12 @@ func (p Presence) Ready() bool { return p.Serving && !p.Stopping }
 
 // InRollout reports whether one Node has only terminating pods, and another has a ready one.
 func (pods Pods) InRollout() bool {
-	return pods.AnyReady() && pods.count(isTerminating) > 0
+	return pods.AnyReady() && pods.CountTerminating() > 0
+}
+
+// CountTerminating returns how many Nodes have only terminating pods.
+func (pods Pods) CountTerminating() int {
+	return pods.count(func(p Presence) bool { return p.Terminating })
 }
 
 // CountReady returns how many Nodes have a ready pod.
@@ -82,8 +87,3 @@ func OnlyEndpointsWithoutNode(all []*discoveryv1.EndpointSlice) (found bool) {
 	}
 	return found
 }
-
-// AllTerminating reports whether every pod is terminating.
-func (pods Pods) AllTerminating() bool { return pods.count(isTerminating) == len(pods) }
-
-func isTerminating(p Presence) bool { return p.Terminating }

@@ -22,7 +22,6 @@ import (
 // runs the stages again. So a listing that no stage uses costs no request.
 type Catalog struct {
 	*Input
-	timings wait.Timings
 
 	// Needs and Waits are what the lookups so far need, and what they wait for.
 	Needs Needs
@@ -39,9 +38,6 @@ type Needs struct {
 // Balancers returns all balancers of the project, as of the last audit.
 func (c *Catalog) Balancers() []*hetzner.Balancer { return c.Project.Balancers.Items }
 
-// Balancer returns nil if the project has no balancer with this ID.
-func (c *Catalog) Balancer(id int64) *hetzner.Balancer { return c.Project.Balancer(id) }
-
 // Servers returns the servers from a listing of any age.
 func (c *Catalog) Servers() hetzner.Servers { return c.serversSince(hetzner.AnyTime) }
 
@@ -56,7 +52,7 @@ func (c *Catalog) serversSince(notBefore time.Time) hetzner.Servers {
 
 // Network finds a network by its name or ID.
 func (c *Catalog) Network(reference string) (hetzner.Network, bool) {
-	require(&c.Needs.Networks, c.Now.Add(-c.timings.ListingMaxAge))
+	require(&c.Needs.Networks, c.Now.Add(-c.Timings.ListingMaxAge))
 	return findByNameOrID(c.Project.Networks.Items, reference, c.RecheckNetworks,
 		func(n hetzner.Network) (int64, string) { return n.ID, n.Name })
 }
@@ -66,7 +62,7 @@ func (c *Catalog) Certificates() []hetzner.Certificate { return c.CertificatesSi
 
 // CertificatesSince returns a listing that is newer than an event.
 func (c *Catalog) CertificatesSince(event time.Time) []hetzner.Certificate {
-	require(&c.Needs.Certificates, wait.Latest(event, c.Now.Add(-c.timings.ListingMaxAge)))
+	require(&c.Needs.Certificates, wait.Latest(event, c.Now.Add(-c.Timings.ListingMaxAge)))
 	return c.Project.Certificates.Items
 }
 
@@ -125,13 +121,13 @@ func (c *Catalog) RecheckCertificates() { require(&c.Needs.Certificates, c.recen
 
 // recent is never before the last edit. The longer ago that was, the older a listing may be.
 func (c *Catalog) recent() time.Time {
-	maxAge := min(max(c.Now.Sub(c.EditedAt)/4, c.timings.MinRecheck), c.timings.MaxRecheck)
+	maxAge := lo.Clamp(c.Now.Sub(c.EditedAt)/4, c.Timings.MinRecheck, c.Timings.MaxRecheck)
 	return wait.Latest(c.Now.Add(-maxAge), c.EditedAt)
 }
 
 // poll has a listing read again and again, with pauses that grow with the time since began. It returns when to read next.
 func (c *Catalog) poll(listing *time.Time, began time.Time) (next time.Time) {
-	pause := max(min(c.Now.Sub(began)/4, c.timings.MinRecheck), wait.MinPoll)
+	pause := max(min(c.Now.Sub(began)/4, c.Timings.MinRecheck), wait.MinPoll)
 	require(listing, c.Now.Add(-pause*3/4))
 	return c.Now.Add(pause)
 }
@@ -229,7 +225,7 @@ func (c *Catalog) RecheckLocations() { require(&c.Needs.Locations, c.recent()) }
 // Secret returns a TLS Secret. There is no watch, so it also waits for the next read.
 func (c *Catalog) Secret(namespace, name string) kube.Secret {
 	key := types.NamespacedName{Namespace: namespace, Name: name}
-	secret, maxAge := c.Secrets[key], c.timings.SecretMaxAge
+	secret, maxAge := c.Secrets[key], c.Timings.SecretMaxAge
 	if secret.State != kube.Valid {
 		// Soon after an edit, somebody is probably about to create or correct the Secret.
 		maxAge = min(max(c.Now.Sub(c.EditedAt)/4, wait.MinPoll), maxAge)
@@ -244,9 +240,9 @@ func (c *Catalog) Secret(namespace, name string) kube.Secret {
 
 // Served returns all Services of a namespace that we serve. They share what is uploaded from its Secrets.
 func (c *Catalog) Served(namespace string) (served []ownership.Member) {
-	for key, service := range c.Resolver.Services {
+	for key, service := range c.Services {
 		if service.Namespace == namespace && ownership.Serves(c.Config, service) {
-			known := c.Resolver.Records[key]
+			known := c.Records[key]
 			served = append(served, ownership.Member{Key: key, Role: ownership.Active, Service: service, Record: known})
 		}
 	}
@@ -255,7 +251,7 @@ func (c *Catalog) Served(namespace string) (served []ownership.Member) {
 
 // HasCertificateRecord reports whether any Service of a namespace is recorded as having certificates.
 func (c *Catalog) HasCertificateRecord(namespace string) bool {
-	for key, known := range c.Resolver.Records {
+	for key, known := range c.Records {
 		if known.Certificates && strings.HasPrefix(key, namespace+"/") {
 			return true
 		}

@@ -24,7 +24,7 @@ type Memory struct {
 	// TakenOut are the machines that are out of the balancer for now, and have to be put back.
 	TakenOut hetzner.TargetSet
 	// Unrecorded are our targets according to a record that could not be written.
-	Unrecorded []hetzner.Target
+	Unrecorded hetzner.Targets
 	// CreateVisibleAt is when a listing will show the result of a create whose outcome is unknown.
 	CreateVisibleAt time.Time
 	// StepAt is when a step last succeeded.

@@ -39,6 +39,7 @@ type Input struct {
 	Ended []StepResult
 	// Explain asks for a verdict on every Node. The result is then only shown, and nothing is written.
 	Explain bool
+	Timings wait.Timings
 	// EditedAt is when an edit of a Service of the group last took effect.
 	EditedAt time.Time
 	Now      time.Time
@@ -67,7 +68,6 @@ type State struct {
 	PodStops map[string]PodStops
 	Catalog  *Catalog
 
-	Timings  wait.Timings
 	Problems problem.ByService
 
 	byMachine map[hetzner.Target]hetzner.Target
@@ -77,8 +77,8 @@ type State struct {
 func Build(in Input) *State {
 	s := &State{
 		Input: in, Balancer: hetzner.Balancer{Public: true}, Record: sharedRecord(in.Group),
-		Timings: wait.TimingsFor(in.Config.ResyncInterval),
 	}
+	s.Timings = wait.TimingsFor(in.Config.ResyncInterval)
 	s.Memory = in.Memory.withRecorded(s.Record).After(in.Ended, s.Timings)
 	s.Refused = s.Memory.Attempts.RefusedMachines()
 	if s.Adopted() && s.Record.ID == 0 {
@@ -86,7 +86,7 @@ func Build(in Input) *State {
 		s.Record.Targets, s.Record.Labels, s.Record.ReverseDNS = nil, nil, nil
 	}
 	s.Record.Targets = slices.Concat(s.Record.Targets, in.Memory.Unrecorded)
-	s.Catalog = &Catalog{Input: &s.Input, timings: s.Timings}
+	s.Catalog = &Catalog{Input: &s.Input}
 	if in.Group.Balancer != nil {
 		s.Balancer = *in.Group.Balancer
 	}
@@ -190,7 +190,7 @@ func (s *State) TargetOf(node *kube.Node) (hetzner.Target, bool) {
 func (s *State) NodeOf(target hetzner.Target) *kube.Node { return lo.FirstOrEmpty(s.nodesOf(target)) }
 
 // nodesOf returns several Nodes if a server has joined again under another name.
-func (s *State) nodesOf(target hetzner.Target) []*kube.Node {
+func (s *State) nodesOf(target hetzner.Target) kube.NodeList {
 	if nodes := s.Nodes.OnServer(target.Server); target.Server != 0 && len(nodes) > 0 {
 		return nodes
 	}
@@ -200,7 +200,7 @@ func (s *State) nodesOf(target hetzner.Target) []*kube.Node {
 	}
 	for _, node := range candidates {
 		if own, ok := s.TargetOf(node); ok && own.Machine() == target.Machine() {
-			return []*kube.Node{node}
+			return kube.NodeList{node}
 		}
 	}
 	return nil

@@ -63,7 +63,7 @@ func findOtherServices(s *State) map[int]string {
 		if slices.ContainsFunc(s.Members, isOurs) {
 			continue
 		}
-		for key, service := range s.Resolver.Services {
+		for key, service := range s.Services {
 			isUser := ownership.LeadsTo(listener, service) && ownership.BalancerName(service) == s.Balancer.Name
 			if isUser && ownership.WantsBalancer(service) {
 				others[listener.Port] = key

@@ -10,26 +10,26 @@ import (
 )
 
 // Phase says what can be done with a group's balancer now.
-type Phase string
+type Phase int
 
 // The phases.
 const (
 	// Refused means that the Service may not use the balancer that it names.
-	Refused Phase = "Refused"
+	Refused Phase = iota + 1
 	// Unknown means that it is not certain yet whether the group has a balancer.
-	Unknown Phase = "Unknown"
+	Unknown
 	// Absent means that the group certainly has no balancer.
-	Absent Phase = "Absent"
+	Absent
 	// Provisioning means that the balancer exists and has no address yet.
-	Provisioning Phase = "Provisioning"
+	Provisioning
 	// CreateFailed means that the create action failed and left the balancer behind.
-	CreateFailed Phase = "CreateFailed"
+	CreateFailed
 	// Updating means that a change of ours is running.
-	Updating Phase = "Updating"
+	Updating
 	// Stale means that the balancer must be read again before it is changed.
-	Stale Phase = "Stale"
+	Stale
 	// Ready means that the balancer is known and no change is running.
-	Ready Phase = "Ready"
+	Ready
 )
 
 // Managed reports whether it is certain that the balancer, or creating one, is our job.
@@ -87,7 +87,7 @@ func isClusterProject(s *State) bool {
 	if isSettled || slices.ContainsFunc(project.Balancers.Items, s.HasClusterLabel) {
 		return true
 	}
-	for _, known := range s.Resolver.Records {
+	for _, known := range s.Records {
 		if id := known.Balancer.ID; id != 0 {
 			if known.Balancer.Token == project.Token || project.Balancer(id) != nil {
 				return true

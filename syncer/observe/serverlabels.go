@@ -24,7 +24,7 @@ type ServerLabels struct {
 	// KeysInUse are the keys that a live selector or a server still has.
 	KeysInUse []string
 	// Pending are the selectors whose label is being written to a server.
-	Pending []hetzner.Target
+	Pending hetzner.Targets
 }
 
 // PendingExcept reports whether the label of any other selector is being written to a server.
@@ -63,7 +63,7 @@ func (s *State) MayUseLabelKey(key string) bool {
 }
 
 // findServerLabels also returns the balancer's targets, with one more for each server that has one of its labels.
-func findServerLabels(s *State) (found ServerLabels, targets []hetzner.Target) {
+func findServerLabels(s *State) (found ServerLabels, targets hetzner.Targets) {
 	b, selectors := &s.Balancer, knownSelectors(s)
 	if len(selectors) == 0 {
 		return found, b.Targets
@@ -78,7 +78,7 @@ func findServerLabels(s *State) (found ServerLabels, targets []hetzner.Target) {
 			}
 		}
 		// The audit shows which servers a selector matches. List the servers again only if that differs.
-		isLive := slices.Contains(b.Targets, selector)
+		isLive := b.Targets.Has(selector)
 		if isLive && !lo.ElementsMatch(b.Matches[selector.Selector], labelled) {
 			s.Catalog.serversSince(b.ReadAt)
 		}
@@ -89,11 +89,11 @@ func findServerLabels(s *State) (found ServerLabels, targets []hetzner.Target) {
 			found.Pending = append(found.Pending, selector)
 		}
 	}
-	return found, hetzner.SortedTargets(targets)
+	return found, targets.Sorted()
 }
 
 // knownSelectors returns our live selectors, and those of every key in a record.
-func knownSelectors(s *State) []hetzner.Target {
+func knownSelectors(s *State) hetzner.Targets {
 	selectors := lo.Filter(s.Balancer.Targets, func(t hetzner.Target, _ int) bool { return IsOurSelector(t) })
 	for _, m := range s.Members {
 		for _, key := range m.Record.Balancer.LabelKeys() {
@@ -102,5 +102,5 @@ func knownSelectors(s *State) []hetzner.Target {
 			}
 		}
 	}
-	return hetzner.SortedTargets(selectors)
+	return selectors.Sorted()
 }

@@ -58,7 +58,7 @@ func MisspeltLocations(annotations map[string]string) *problem.Problem {
 // RefuseLocations returns the problem of a list that cannot be followed.
 func RefuseLocations(because, remedy string) *problem.Problem {
 	return new(problem.LocationsRefused.Warning(
-		fmt.Sprintf("hcloud-lb-sync/locations creates and retires no balancer, because %s", because),
+		"hcloud-lb-sync/locations creates and retires no balancer, because "+because,
 		remedy+", or remove hcloud-lb-sync/locations",
 	))
 }

@@ -26,13 +26,9 @@ func (r Resolver) isOrphan(g Group) bool {
 }
 
 // recordedPorts returns the live listeners that the members' records list.
-func recordedPorts(g Group) (ports []int) {
-	for _, l := range g.Balancer.Listeners {
-		if slices.ContainsFunc(g.Members, func(m Member) bool { return slices.Contains(m.Record.Ports, l.Port) }) {
-			ports = append(ports, l.Port)
-		}
-	}
-	return ports
+func recordedPorts(g Group) []int {
+	recorded := lo.FlatMap(g.Members, func(m Member, _ int) []int { return m.Record.Ports })
+	return lo.Intersect(recorded, Site{Balancer: g.Balancer}.Ports())
 }
 
 // Orphans are the balancers and certificates that carry this cluster's label, have no Service and were not retained.

@@ -96,19 +96,19 @@ type Balancer struct {
 	Token string `json:"token,omitempty"`
 
 	// Targets, Labels and ReverseDNS list the parts that we added. Other tools may have added more.
-	Targets    []hetzner.Target `json:"targets,omitempty"`
-	Labels     []string         `json:"labels,omitempty"`
-	ReverseDNS []string         `json:"reverseDNS,omitempty"`
+	Targets    hetzner.Targets `json:"targets,omitempty"`
+	Labels     []string        `json:"labels,omitempty"`
+	ReverseDNS []string        `json:"reverseDNS,omitempty"`
 	// UnknownTargets may be ours: they were there when the records were lost, or a Service selected their Node.
-	UnknownTargets []hetzner.Target `json:"unknownTargets,omitempty"`
+	UnknownTargets hetzner.Targets `json:"unknownTargets,omitempty"`
 	// NewTargets replace other targets, and have not passed their health checks yet.
-	NewTargets []hetzner.Target `json:"newTargets,omitempty"`
+	NewTargets hetzner.Targets `json:"newTargets,omitempty"`
 	// Switches are those whose new target has not passed its health checks yet.
 	Switches []Switch `json:"switches,omitempty"`
 	// KeptTargets stay until their replacement works, because it has not passed its checks in time.
-	KeptTargets []hetzner.Target `json:"keptTargets,omitempty"`
+	KeptTargets hetzner.Targets `json:"keptTargets,omitempty"`
 	// TakenOut are the machines that are out of the balancer for now, and have to be put back.
-	TakenOut []hetzner.Target `json:"takenOut,omitempty"`
+	TakenOut hetzner.Targets `json:"takenOut,omitempty"`
 	// Backoffs are those of the additions that were rolled back. Each try of one interrupts traffic.
 	Backoffs []Backoff `json:"backoffs,omitempty"`
 	Original Original  `json:"original,omitzero"`

@@ -86,8 +86,8 @@ func TestFieldsThatCameWith8117ce9KeepTheirMeaning(t *testing.T) {
 		{"tenant", read("tenant").Tenant, &Tenant{}},
 		{"keptPorts", read("tenant-with-kept-port").Tenant, &Tenant{KeptPorts: []int{10256}}},
 		{"quickChecks", read("local").QuickChecks, []int{80}},
-		{"unknownTargets", read("unknown-targets").Balancer.UnknownTargets, []hetzner.Target{{Server: 1002}, {Server: 1003}}},
-		{"newTargets", read("new-targets").Balancer.NewTargets, []hetzner.Target{{Server: 1003}}},
+		{"unknownTargets", read("unknown-targets").Balancer.UnknownTargets, hetzner.Targets{{Server: 1002}, {Server: 1003}}},
+		{"newTargets", read("new-targets").Balancer.NewTargets, hetzner.Targets{{Server: 1003}}},
 		{"onlyHealthy", read("undo-target").Balancer.Undo.OnlyHealthy, true},
 		{"original", read("original").Balancer.Original, Original{
 			Name:        Change[string]{From: "terraform", To: "renamed"},

@@ -101,12 +101,12 @@ func defaultsOfPrivateCluster(live *observe.State) record.Values {
 	if live.Config.Defaults.Standard.DisablePublic.Given() {
 		return nil
 	}
-	for key, known := range live.Resolver.Records {
+	for key, known := range live.Records {
 		if known.Defaults[disablePublic] == "true" && known.Left.IsZero() && key > donor {
 			donor = key
 		}
 	}
-	return lo.PickByKeys(live.Resolver.Records[donor].Defaults, []config.Key{disablePublic, config.NetworkKey})
+	return lo.PickByKeys(live.Records[donor].Defaults, []config.Key{disablePublic, config.NetworkKey})
 }
 
 // keptLayer returns the kept defaults whose variables are not set.

@@ -24,7 +24,7 @@ func checkNodePorts(c check) {
 		setting := &port.Settings.CheckPort
 		c.limitPort(setting, port.Live.Check.Port, nil, violation{
 			fmt.Sprintf("port %d checking port %d on the Nodes", port.Port, setting.Value),
-			fmt.Sprintf("remove load-balancer.hetzner.cloud/health-check-port, or ask the operator to %s", remedy),
+			"remove load-balancer.hetzner.cloud/health-check-port, or ask the operator to " + remedy,
 		})
 	}
 }

@@ -148,7 +148,7 @@ func needsCertificateType(needed config.CertificateType) func(outcome) noEffect 
 		kind := o.port.Settings.CertificateType.Or(needed)
 		return cmp.Or(needsHTTPS(o), noEffectIf(
 			kind != needed,
-			fmt.Sprintf("load-balancer.hetzner.cloud/certificate-type is %s", kind),
+			"load-balancer.hetzner.cloud/certificate-type is "+string(kind),
 			fmt.Sprintf("set that to %s, or remove the setting", needed),
 		))
 	}

@@ -162,7 +162,7 @@ func (o outcome) endpointsCause() (cause, remedy string) {
 		return "", ""
 	case pods.AnyReady():
 		return o.placementCause()
-	case !pods.AllTerminating():
+	case pods.CountTerminating() < len(pods):
 		return noneReady, "look at their readiness probes and logs"
 	case len(pods) > 0:
 		return noneReady, "all are terminating: start new ones, and roll them with maxUnavailable: 0"

@@ -38,7 +38,7 @@ type clusterView struct {
 	installations []installation
 	services      []corev1.Service
 	// reporting are the Nodes whose kubelets report to this cluster.
-	reporting []*kube.Node
+	reporting kube.NodeList
 	// err is why the rest could not be read, or nil.
 	err error
 }
@@ -153,7 +153,7 @@ const stillServes = "its targets still serve, and are not Nodes that report to t
 var errStillServing = errors.New("a balancer was kept, because " + stillServes)
 
 // machinesOf returns every target that could be one of the Nodes.
-func machinesOf(nodes []*kube.Node, servers hetzner.Servers) hetzner.TargetSet {
+func machinesOf(nodes kube.NodeList, servers hetzner.Servers) hetzner.TargetSet {
 	machines := hetzner.TargetSet{}
 	for _, node := range nodes {
 		machines.Insert(hetzner.Target{Server: node.Server})

@@ -165,7 +165,7 @@ func (d *Daemon) Get(path string) (status int, body string) {
 	address := d.Await(`"msg":"starting"`).HTTP
 	if d.program != nil {
 		// An open socket stops the simulated clock, so it is open for this request only.
-		bound, stop, err := d.program.Syncer().Serve("127.0.0.1:0")
+		bound, stop, err := d.program.Syncer.Serve("127.0.0.1:0")
 		d.w.Must(err)
 		defer stop()
 		address = bound
