@@ -13,7 +13,7 @@ func VariablesHelp() string {
 		if row.fallback != "" {
 			fmt.Fprintf(&out, " (default %s)", row.fallback)
 		}
-		fmt.Fprintf(&out, "\n      %s Takes %s.", strings.ReplaceAll(row.help, "`", ""), row.field.accepts)
+		fmt.Fprintf(&out, "\n      %s Takes %s.", strings.ReplaceAll(row.field.help, "`", ""), row.field.accepts)
 	}
 	return out.String()
 }

@@ -35,7 +35,7 @@ does a variable of robotlb, and the warning names the variable to use instead.
 |---|---|---|---|
 `)
 	for _, row := range new(Config).table() {
-		fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", code(row.name), code(row.fallback), row.field.accepts, row.help)
+		fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", code(row.name), code(row.fallback), row.field.accepts, row.field.help)
 	}
 	page.WriteString(`
 ## Defaults for all Services
@@ -83,7 +83,7 @@ func annotationsPage() string {
 			if row.robotlb != "" {
 				name += " or " + code(row.robotlb)
 			}
-			fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", name, code(row.fallback), row.field.accepts, row.help)
+			fmt.Fprintf(&page, "| %s | %s | %s | %s |\n", name, code(row.fallback), row.field.accepts, row.field.help)
 		}
 	}
 	return page.String()

@@ -56,12 +56,11 @@ type variable struct {
 	blank    bool // an empty value is a value, not "unset"
 	secret   bool
 	local    bool // it says how one process connects, logs or runs, and is never taken from another
-	help     string
 	field    field
 }
 
-func into[T any](k kind[T], value *T) field {
-	return field{k.accepts, func(text string, _ Source) (err error) {
+func into[T any](k kind[T], value *T, help string) field {
+	return field{k.accepts, help, func(text string, _ Source) (err error) {
 		*value, err = k.parse(text)
 		return err
 	}}
@@ -71,80 +70,80 @@ func into[T any](k kind[T], value *T) field {
 func (c *Config) table() []variable {
 	return []variable{
 		{name: "HCLOUD_TOKEN", secret: true, local: true,
-			help:  "A read and write API token of the Hetzner project. It wins over the file.",
-			field: into(matching("the token alone, without spaces", `[!-~]+`, 1024), &c.Token)},
+			field: into(matching("the token alone, without spaces", `[!-~]+`, 1024), &c.Token,
+				"A read and write API token of the Hetzner project. It wins over the file.")},
 		{name: "HCLOUD_TOKEN_FILE", local: true,
-			help:  "A file that holds the token. It is read again when it changes.",
-			field: into(matching("a path", `.+`, 4096), &c.TokenFile)},
+			field: into(matching("a path", `.+`, 4096), &c.TokenFile,
+				"A file that holds the token. It is read again when it changes.")},
 		{name: "HCLOUD_ENDPOINT", fallback: "https://api.hetzner.cloud/v1", local: true,
-			help:  "The Hetzner Cloud API.",
-			field: into(endpoint, &c.Endpoint)},
+			field: into(endpoint, &c.Endpoint,
+				"The Hetzner Cloud API.")},
 		{name: "LBSYNC_CLASSES", fallback: "hcloud-lb-sync/hetzner",
-			help:  "The values of `loadBalancerClass` to serve.",
-			field: into(listOf("classes, comma separated", 100, className), &c.Classes)},
+			field: into(listOf("classes, comma separated", 100, className), &c.Classes,
+				"The values of `loadBalancerClass` to serve.")},
 		{name: "LBSYNC_CLAIM_UNCLASSED", fallback: "false",
-			help:  "Also serve Services that have no class.",
-			field: into(boolean, &c.ClaimUnclassed)},
+			field: into(boolean, &c.ClaimUnclassed,
+				"Also serve Services that have no class.")},
 		{name: "LBSYNC_CLUSTER_ID",
-			help:  "This cluster's name on its balancers; by default the UID of `kube-system`.",
-			field: into(labelValue, &c.ClusterID)},
+			field: into(labelValue, &c.ClusterID,
+				"This cluster's name on its balancers; by default the UID of `kube-system`.")},
 		{name: "LBSYNC_TAKE_OVER_FROM",
-			help:  "Clusters whose balancers this one may take over. `unlabelled` stands for another cluster's HCCM.",
-			field: into(listOf("cluster IDs, comma separated", 100, labelValue), &c.TakeOverFrom)},
+			field: into(listOf("cluster IDs, comma separated", 100, labelValue), &c.TakeOverFrom,
+				"Clusters whose balancers this one may take over. `unlabelled` stands for another cluster's HCCM.")},
 		{name: "LBSYNC_ADOPT", fallback: "true",
-			help:  "Let a Service adopt an existing balancer by naming it.",
-			field: into(boolean, &c.Adopt)},
+			field: into(boolean, &c.Adopt,
+				"Let a Service adopt an existing balancer by naming it.")},
 		{name: "LBSYNC_FIREWALL",
-			help:  "Your firewall, in which the daemon lets its balancers reach the Nodes.",
-			field: into(nameOrID, &c.Firewall)},
+			field: into(nameOrID, &c.Firewall,
+				"Your firewall, in which the daemon lets its balancers reach the Nodes.")},
 		{name: "LBSYNC_DESTINATION_PORTS", fallback: "80,443",
-			help:  "The ports of the Nodes that `destination-port` may name, beside the Service's own node ports.",
-			field: into(portRanges, &c.DestinationPorts)},
+			field: into(portRanges, &c.DestinationPorts,
+				"The ports of the Nodes that `destination-port` may name, beside the Service's own node ports.")},
 		{name: "LBSYNC_TRUSTED_NAMESPACES", fallback: everyNamespace,
-			help:  "Namespaces with full rights. Every other namespace is a tenant, and has limits.",
-			field: into(trustedNamespaces, &c.Tenants.Trusted)},
+			field: into(trustedNamespaces, &c.Tenants.Trusted,
+				"Namespaces with full rights. Every other namespace is a tenant, and has limits.")},
 		{name: "LBSYNC_TENANT_MAX_TYPE", fallback: "lb11",
-			help:  "The largest type that a tenant gets.",
-			field: into(balancerType, &c.Tenants.MaxType)},
+			field: into(balancerType, &c.Tenants.MaxType,
+				"The largest type that a tenant gets.")},
 		{name: "LBSYNC_TENANT_MAX_BALANCERS", fallback: "5",
-			help:  "How many balancers a tenant may have.",
-			field: into(integer(0, 10_000), &c.Tenants.MaxBalancers)},
+			field: into(integer(0, 10_000), &c.Tenants.MaxBalancers,
+				"How many balancers a tenant may have.")},
 		{name: "LBSYNC_TENANT_MAX_CERTIFICATES", fallback: "10",
-			help:  "How many certificates a tenant may have.",
-			field: into(integer(0, 10_000), &c.Tenants.MaxCertificates)},
+			field: into(integer(0, 10_000), &c.Tenants.MaxCertificates,
+				"How many certificates a tenant may have.")},
 		{name: "LBSYNC_RESYNC_INTERVAL", fallback: "1m",
-			help:  "How often the daemon lists everything again, to find missed changes.",
-			field: into(duration(time.Second), &c.ResyncInterval)},
+			field: into(duration(time.Second), &c.ResyncInterval,
+				"How often the daemon lists everything again, to find missed changes.")},
 		{name: "LBSYNC_REQUESTS_PER_HOUR", fallback: "3600",
-			help:  "The size and hourly refill of the daemon's own request budget.",
-			field: into(integer(1, 100_000_000), &c.RequestsPerHour)},
+			field: into(integer(1, 100_000_000), &c.RequestsPerHour,
+				"The size and hourly refill of the daemon's own request budget.")},
 		{name: "LBSYNC_QUOTA_RESERVE", fallback: "10%",
-			help:  "The share of the project's quota that is kept for changes that affect traffic.",
-			field: into(percentage, &c.QuotaReserve)},
+			field: into(percentage, &c.QuotaReserve,
+				"The share of the project's quota that is kept for changes that affect traffic.")},
 		{name: "LBSYNC_WORKERS", fallback: "32",
-			help:  "How many Services are reconciled at the same time.",
-			field: into(integer(1, 1024), &c.Workers)},
+			field: into(integer(1, 1024), &c.Workers,
+				"How many Services are reconciled at the same time.")},
 		{name: "LBSYNC_SPREAD_GRACE", fallback: "2m",
-			help:  "How long all endpoints of a Service may sit on one Node before it is reported.",
-			field: into(duration(0), &c.SpreadGrace)},
+			field: into(duration(0), &c.SpreadGrace,
+				"How long all endpoints of a Service may sit on one Node before it is reported.")},
 		{name: "LBSYNC_DRY_RUN", fallback: "false", local: true,
-			help:  "Log every change and make none, at Hetzner or in Kubernetes.",
-			field: into(boolean, &c.DryRun)},
+			field: into(boolean, &c.DryRun,
+				"Log every change and make none, at Hetzner or in Kubernetes.")},
 		{name: "LBSYNC_LEADER_ELECT", local: true,
-			help:  "Hold a Lease while working; by default on inside a cluster.",
-			field: into(boolean, &c.LeaderElect)},
+			field: into(boolean, &c.LeaderElect,
+				"Hold a Lease while working; by default on inside a cluster.")},
 		{name: "LBSYNC_NAMESPACE",
-			help:  "The namespace of the Lease and the records; by default the pod's, else the kubeconfig's.",
-			field: into(namespaceName, &c.Namespace)},
+			field: into(namespaceName, &c.Namespace,
+				"The namespace of the Lease and the records; by default the pod's, else the kubeconfig's.")},
 		{name: "LBSYNC_HTTP_ADDRESS", fallback: ":8234", blank: true, local: true,
-			help:  "Where `/healthz`, `/readyz` and `/metrics` are served. An empty value turns the server off.",
-			field: into(listenAddress, &c.HTTPAddress)},
+			field: into(listenAddress, &c.HTTPAddress,
+				"Where `/healthz`, `/readyz` and `/metrics` are served. An empty value turns the server off.")},
 		{name: "LBSYNC_LOG_LEVEL", fallback: "info", local: true,
-			help:  "The lowest level that is logged.",
-			field: into(oneOf("debug", "info", "warn", "error").alias("warning", "warn"), &c.LogLevel)},
+			field: into(oneOf("debug", "info", "warn", "error").alias("warning", "warn"), &c.LogLevel,
+				"The lowest level that is logged.")},
 		{name: "LBSYNC_LOG_FORMAT", fallback: "json", local: true,
-			help:  "The format of the log.",
-			field: into(oneOf("json", "console"), &c.LogFormat)},
+			field: into(oneOf("json", "console"), &c.LogFormat,
+				"The format of the log.")},
 	}
 }
 
@@ -263,8 +262,8 @@ func allVariables() []variable {
 	all := new(Config).table()
 	for _, row := range annotations {
 		if row.variable != "" {
-			help := "The default of `" + row.name + "`."
-			all = append(all, variable{name: row.variable, fallback: row.fallback, help: help, field: row.field})
+			row.field.help = "The default of `" + row.name + "`."
+			all = append(all, variable{name: row.variable, fallback: row.fallback, field: row.field})
 		}
 	}
 	return all

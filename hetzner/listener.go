@@ -78,10 +78,18 @@ func SortedSet[T cmp.Ordered](items []T) []T {
 	return slices.Compact(slices.Sorted(slices.Values(items)))
 }
 
-// CertificateIDs returns the certificates of some listeners.
-func CertificateIDs(listeners ...Listener) sets.Set[int64] {
+// Listeners are the listeners of a balancer, or some of them.
+type Listeners []Listener
+
+// On returns the listener on a port.
+func (all Listeners) On(port int) (Listener, bool) {
+	return lo.Find(all, func(l Listener) bool { return l.Port == port })
+}
+
+// CertificateIDs returns the certificates that any of them has.
+func (all Listeners) CertificateIDs() sets.Set[int64] {
 	ids := sets.New[int64]()
-	for _, l := range listeners {
+	for _, l := range all {
 		ids.Insert(l.HTTP.Certificates...)
 	}
 	return ids

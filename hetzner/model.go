@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/samber/lo"
 )
 
 // Balancer is a Load Balancer in normal form: defaults filled in, sets sorted,
@@ -30,7 +28,7 @@ type Balancer struct {
 	Public     bool
 	IPv4, IPv6 Address
 	Attachment Attachment
-	Listeners  []Listener
+	Listeners  Listeners
 	Targets    Targets
 
 	// Matches lists the servers that each label-selector target reaches.
@@ -72,7 +70,7 @@ func (b *Balancer) Busy() bool { return b.BusyWith != nil }
 
 // Listener returns the listener on a port.
 func (b *Balancer) Listener(port int) (Listener, bool) {
-	return lo.Find(b.Listeners, func(l Listener) bool { return l.Port == port })
+	return b.Listeners.On(port)
 }
 
 // HasPort reports whether the balancer has a listener on a port.

@@ -187,7 +187,7 @@ func (s *Syncer) logDryRun(r result) {
 func (s *Syncer) announceRevert(r result, step diff.Step) {
 	revert, isNamed := status.Reverted(step, r.Live.Balancer)
 	for _, service := range r.Spec.Active {
-		if _, hasPort := r.Wanted.ListenerOf(service.Key, revert.Port); isNamed && (revert.Port == 0 || hasPort) {
+		if _, hasPort := r.Wanted.Listeners[service.Key].On(revert.Port); isNamed && (revert.Port == 0 || hasPort) {
 			s.journal.Warn(r.subject(service.Member), revert.Problem)
 		}
 	}

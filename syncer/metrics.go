@@ -44,7 +44,7 @@ var (
 type balancerMetrics struct {
 	// id is that of the balancer, or 0. listeners are those that the Service is to have there.
 	id        int64
-	listeners []hetzner.Listener
+	listeners hetzner.Listeners
 	waits     wait.List
 	// canGrow means that the balancer gets a larger type when it is full.
 	active, paused, canGrow bool

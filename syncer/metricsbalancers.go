@@ -48,5 +48,5 @@ func collectBalancer(out scrape, b *hetzner.Balancer, user string, canGrow bool)
 	}
 	addResource("targets", b.Reach(), b.Type.MaxTargets)
 	addResource("listeners", len(b.Listeners), b.Type.MaxListeners)
-	addResource("certificates", len(hetzner.CertificateIDs(b.Listeners...)), b.Type.MaxCertificates)
+	addResource("certificates", len(b.Listeners.CertificateIDs()), b.Type.MaxCertificates)
 }

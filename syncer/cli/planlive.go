@@ -19,7 +19,7 @@ type balancerPreview struct {
 	// MonthlyPrice is before VAT, in the currency of the account.
 	MonthlyPrice string               `json:"monthlyPrice,omitempty"`
 	Addresses    []string             `json:"addresses,omitempty"`
-	Listeners    []hetzner.Listener   `json:"listeners,omitempty"`
+	Listeners    hetzner.Listeners    `json:"listeners,omitempty"`
 	Certificates []certificatePreview `json:"certificates,omitempty"`
 }
 

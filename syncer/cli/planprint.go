@@ -76,7 +76,7 @@ func (p *planner) printTable(out io.Writer) {
 	for _, b := range p.Retained {
 		say(w, row, "-", b.Name, lo.FirstOr(b.Addresses, "-"), "-", b.MonthlyPrice, "retained")
 	}
-	_ = w.Flush() // it writes to memory
+	_ = w.Flush() // App.print gets the error
 }
 
 // printImpact gives an all-clear only for what was planned.
@@ -145,12 +145,7 @@ func printProblems(w io.Writer, problems problem.Problems) {
 	}
 }
 
-func severity(p problem.Problem) string {
-	if p.Notice {
-		return "notice"
-	}
-	return "problem"
-}
+func severity(p problem.Problem) string { return lo.Ternary(p.Notice, "notice", "problem") }
 
 func (b *balancerPlan) printChanges(w io.Writer) {
 	switch {
@@ -198,7 +193,7 @@ func (s servicePreview) printDetails(out io.Writer) {
 	for _, name := range slices.Sorted(maps.Keys(health)) {
 		say(w, "    %s\tother target\t%s", name, describeNode(health[name], ""))
 	}
-	_ = w.Flush() // it writes to memory
+	_ = w.Flush() // App.print gets the error
 }
 
 func (b balancerPreview) print(w io.Writer) {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -19,10 +20,9 @@ func (a *App) print(result any, asText func(io.Writer)) error {
 		out.SetIndent("", "  ")
 		return out.Encode(result)
 	}
-	var text strings.Builder
-	asText(&text)
-	_, err := io.WriteString(a.process.Out, text.String())
-	return err
+	out := bufio.NewWriter(a.process.Out)
+	asText(out)
+	return out.Flush()
 }
 
 // say writes a line. Names and messages can come from anybody's manifest, so each value is made printable.

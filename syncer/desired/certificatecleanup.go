@@ -42,8 +42,8 @@ func (u *certificates) add(serviceKey string, choice certificateChoice) {
 }
 
 // deleteUnused deletes the Services' own certificates that no wanted listener uses.
-func (u *certificates) deleteUnused(s *settings.Spec, live *observe.State, wanted []hetzner.Listener) {
-	maps.Copy(u.wanted, hetzner.CertificateIDs(wanted...))
+func (u *certificates) deleteUnused(s *settings.Spec, live *observe.State, wanted hetzner.Listeners) {
+	maps.Copy(u.wanted, wanted.CertificateIDs())
 	for _, service := range s.Services {
 		if service.Retired { // the certificates stay with its other balancers
 			continue

@@ -52,7 +52,7 @@ func findExcess(s *settings.Spec, live *observe.State) excess {
 		}
 	}
 	admitted := sets.New[source]()
-	for id := range hetzner.CertificateIDs(live.ForeignListeners()...) {
+	for id := range live.ForeignListeners().CertificateIDs() {
 		admitted.Insert(source{reference: fmt.Sprint(id)})
 	}
 	found, asked := excess{ports: sets.New[*settings.Port]()}, admitted.Clone()

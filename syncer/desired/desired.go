@@ -65,16 +65,11 @@ type Wanted struct {
 	// Owned lists our parts of the balancer, for the records.
 	Owned record.Balancer
 	// Listeners holds each Service's listeners by its key.
-	Listeners map[string][]hetzner.Listener
+	Listeners map[string]hetzner.Listeners
 	// HasCertificates holds the keys of the Services that may have managed certificates.
 	HasCertificates sets.Set[string]
 
 	Findings
-}
-
-// ListenerOf returns the listener that a Service is to have on a port.
-func (w *Wanted) ListenerOf(serviceKey string, port int) (hetzner.Listener, bool) {
-	return lo.Find(w.Listeners[serviceKey], func(l hetzner.Listener) bool { return l.Port == port })
 }
 
 // Build returns the desired state.

@@ -107,13 +107,13 @@ func unrelatedPorts(live *observe.State) []string {
 // fittingListeners are the listeners that the type has room for.
 type fittingListeners struct {
 	Findings
-	all       []hetzner.Listener
-	byService map[string][]hetzner.Listener
+	all       hetzner.Listeners
+	byService map[string]hetzner.Listeners
 }
 
 // fitListeners keeps every live listener, and adds new ones while there is room.
 func fitListeners(wanted listeners, size size, live *observe.State) fittingListeners {
-	result, t := fittingListeners{byService: map[string][]hetzner.Listener{}}, size.chosen
+	result, t := fittingListeners{byService: map[string]hetzner.Listeners{}}, size.chosen
 	wanted.all, result.Findings = awaitRoom(wanted.all, size, live)
 	for _, liveOnes := range []bool{true, false} {
 		for _, l := range wanted.all {
@@ -147,7 +147,7 @@ func hasHTTPSPort(s *settings.Spec, live *observe.State) bool {
 
 // withOneRedirect gives port 80 to the redirect of one listener: that on 443, or
 // else the first. If the redirect would lead to a closed port, none gets it.
-func withOneRedirect(listeners []hetzner.Listener, hasHTTPSPort bool) ([]hetzner.Listener, problem.Problems) {
+func withOneRedirect(listeners hetzner.Listeners, hasHTTPSPort bool) (hetzner.Listeners, problem.Problems) {
 	chosen := -1
 	for i, l := range listeners {
 		if l.HTTP.Redirect && (chosen < 0 || l.Port == httpsPort) {

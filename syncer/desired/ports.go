@@ -16,7 +16,7 @@ import (
 )
 
 // askedBy returns the listeners that one Service asks for, before conflicts with other Services are resolved.
-func (p *listeners) askedBy(service *settings.Service, live *observe.State, public bool) (asked []hetzner.Listener) {
+func (p *listeners) askedBy(service *settings.Service, live *observe.State, public bool) (asked hetzner.Listeners) {
 	named := lo.Map(service.Settings.Ports.Value, func(entry config.PortLayer, _ int) string { return entry.Port })
 	p.Problems.Add(service.Key, service.UnknownPorts(config.PortsKey, named)...)
 	var closed []string

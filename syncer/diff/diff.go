@@ -73,22 +73,22 @@ type History struct {
 // see the result of earlier ones, but not of those that are skipped or wait.
 type planner struct {
 	guard
-	plan    Plan
+	Plan
 	history History
 }
 
 // Build plans the way from live to wanted.
 func Build(live hetzner.Balancer, wanted *desired.Wanted, history History) Plan {
 	p := &planner{guard: newGuard(live, wanted, history.Record), history: history}
-	p.plan = Plan{Switches: p.switches, NewTargets: p.newTargets, MoveIsOpen: p.isMoveOpen()}
-	p.plan.Unconfirmed, p.plan.ConfirmWithin = p.findUnconfirmed()
-	if history.Late.Has(p.plan.Unconfirmed) {
-		p.rollBack(p.plan.Unconfirmed)
+	p.Plan = Plan{Switches: p.switches, NewTargets: p.newTargets, MoveIsOpen: p.isMoveOpen()}
+	p.Unconfirmed, p.ConfirmWithin = p.findUnconfirmed()
+	if history.Late.Has(p.Unconfirmed) {
+		p.rollBack(p.Unconfirmed)
 	} else if wanted.Action == desired.Ensure && p.hasOurLabel() {
 		p.putBack()
 	}
 	if !p.prepareRelated(wanted.Related) {
-		return p.plan
+		return p.Plan
 	}
 	switch wanted.Action {
 	case desired.Ensure:
@@ -107,19 +107,19 @@ func Build(live hetzner.Balancer, wanted *desired.Wanted, history History) Plan 
 	}
 	p.cleanUpRelated(wanted.Related)
 	p.findAwaited()
-	return p.plan
+	return p.Plan
 }
 
 // findAwaited notes the targets whose health the plan, or the clients, are waiting for.
 func (p *planner) findAwaited() {
-	p.plan.LosesRequests = p.losesRequests()
+	p.LosesRequests = p.losesRequests()
 	waitsForTarget := func(step Step) bool { return step.WaitsFor == wait.Replacement && step.Part == hetzner.TargetPart }
-	awaits := p.plan.LosesRequests || p.plan.HasUnconfirmed() || slices.ContainsFunc(p.plan.Waiting, waitsForTarget)
+	awaits := p.LosesRequests || p.HasUnconfirmed() || slices.ContainsFunc(p.Waiting, waitsForTarget)
 	for _, target := range p.have.Targets {
 		// A cordon must not restart the time that a new address has.
 		counts := awaits && (p.isSwitchedTo(target) || p.isWanted(target))
-		if counts && p.isAwaited(target) || target == p.plan.Unconfirmed {
-			p.plan.Awaited = append(p.plan.Awaited, target)
+		if counts && p.isAwaited(target) || target == p.Unconfirmed {
+			p.Awaited = append(p.Awaited, target)
 		}
 	}
 }
@@ -155,7 +155,7 @@ func (p *planner) trafficSettings() {
 	p.listeners()
 	p.targets(p.have.Attachment.Satisfies(p.want.Attachment))
 	p.network()
-	p.targets(!slices.ContainsFunc(p.plan.Waiting, holdsNetwork))
+	p.targets(!slices.ContainsFunc(p.Waiting, holdsNetwork))
 	becomesPrivate := p.have.Public && !p.want.Public && p.have.Attachment.Network != 0
 	p.doAfterTargets(becomesPrivate, Step{Change: hetzner.SetPublic{To: false}})
 	p.listeners()
@@ -186,17 +186,17 @@ func (p *planner) do(step Step) bool {
 		return false
 	}
 	if p.history.Skip(step) {
-		p.plan.Skipped = appendOnce(p.plan.Skipped, step)
+		p.Skipped = appendOnce(p.Skipped, step)
 		return false
 	}
-	p.plan.Steps, p.have = append(p.plan.Steps, step), step.Change.Apply(p.have)
-	p.plan.Waiting = slices.DeleteFunc(p.plan.Waiting, step.IsSame)
+	p.Steps, p.have = append(p.Steps, step), step.Change.Apply(p.have)
+	p.Waiting = slices.DeleteFunc(p.Waiting, step.IsSame)
 	return true
 }
 
 func (p *planner) wait(step Step, reason *wait.Reason) {
 	step.WaitsFor = reason
-	p.plan.Waiting = appendOnce(p.plan.Waiting, step)
+	p.Waiting = appendOnce(p.Waiting, step)
 }
 
 func appendOnce(steps []Step, step Step) []Step {
@@ -208,8 +208,8 @@ func appendOnce(steps []Step, step Step) []Step {
 
 // doAfterTargets is for a step that Hetzner refuses while the old targets are there, or that would keep them from coming back.
 func (p *planner) doAfterTargets(needed bool, step Step) {
-	targetsWait := slices.ContainsFunc(p.plan.Waiting, func(other Step) bool { return other.Part == hetzner.TargetPart })
-	if needed && (targetsWait || p.plan.HasUnconfirmed()) {
+	targetsWait := slices.ContainsFunc(p.Waiting, func(other Step) bool { return other.Part == hetzner.TargetPart })
+	if needed && (targetsWait || p.HasUnconfirmed()) {
 		p.wait(p.complete(step), wait.Replacement)
 	} else {
 		p.doIf(needed, step)

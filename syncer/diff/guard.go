@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"
@@ -15,9 +14,8 @@ import (
 // guard judges every step when it is planned. It assumes that no later request succeeds.
 type guard struct {
 	// have is the balancer as the steps so far leave it.
-	have, want    hetzner.Balancer
-	wanted        *desired.Wanted
-	wantedTargets hetzner.TargetSet
+	have, want hetzner.Balancer
+	wanted     *desired.Wanted
 	// These are from the record.
 	undo       record.Undo
 	newTargets hetzner.Targets
@@ -25,7 +23,7 @@ type guard struct {
 }
 
 func newGuard(live hetzner.Balancer, wanted *desired.Wanted, recorded record.Balancer) guard {
-	g := guard{have: live, want: wanted.Balancer, wanted: wanted, wantedTargets: sets.New(wanted.Balancer.Targets...), undo: recorded.Undo}
+	g := guard{have: live, want: wanted.Balancer, wanted: wanted, undo: recorded.Undo}
 	g.switches = g.findSwitches(recorded.Switches)
 	g.newTargets = g.findNewTargets(recorded.NewTargets)
 	return g

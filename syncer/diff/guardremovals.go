@@ -22,7 +22,7 @@ func (g *guard) checkRemoval(step Step) *wait.Reason {
 	switch {
 	case step.RollsBack:
 		allowed = old == g.unconfirmed()
-	case g.wantedTargets.Has(old): // it is still wanted, so it stays
+	case g.want.Targets.Has(old): // it is still wanted, so it stays
 	case step.ReplacedBy != nil:
 		allowed = g.mayMakeRoom(old) && (step.Gap != "" || !g.isOnlyWorkingTarget(old))
 	case g.wanted.Out[old.Machine()] && g.countMissing() >= g.wanted.Removals[old.Machine()].MostOut:

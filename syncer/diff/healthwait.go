@@ -61,14 +61,15 @@ func (in Input) healthWaits() (waits wait.List, overdue bool) {
 // When the pause reaches the resync interval, the audits are enough. While requests fail and a
 // quick check is about to pass, it reads twice as often.
 func (in Input) pollHealth(waits wait.List) {
-	b, now := &in.Live.Balancer, in.Live.Now
+	live := in.Live
+	b, now := &live.Balancer, live.Now
 	if len(in.Plan.Awaited) == 0 || len(b.Listeners) == 0 {
 		return
 	}
 	since := slices.MaxFunc(waits, func(a, b wait.Wait) int { return a.Since.Compare(b.Since) }).Since
 	check := slices.MinFunc(b.Listeners, func(a, b hetzner.Listener) int { return a.Check.Interval - b.Check.Interval }).Check
 	waited, interval := now.Sub(since), time.Duration(check.Interval)*time.Second
-	if waited/3 >= in.Live.Config.ResyncInterval {
+	if waited/3 >= live.Config.ResyncInterval {
 		return
 	}
 	pause := max(interval/2, wait.MinPoll, waited/3)
@@ -76,6 +77,6 @@ func (in Input) pollHealth(waits wait.List) {
 		pause = wait.MinPoll / 2
 	}
 	// The first look is at fresh health, so that a drain is not delayed by an old read.
-	in.Live.Catalog.RecheckBalancer(wait.Latest(now.Add(-pause*3/4), since.Add(-wait.FreshRead)))
-	in.Live.Await(in.Live.Wait(wait.HealthRead).At(b.ReadAt.Add(pause)))
+	live.Catalog.RecheckBalancer(wait.Latest(now.Add(-pause*3/4), since.Add(-wait.FreshRead)))
+	live.Await(live.Wait(wait.HealthRead).At(b.ReadAt.Add(pause)))
 }

@@ -28,7 +28,7 @@ func (p *planner) create() bool {
 	labelledServers := p.have.Targets
 	if !p.do(Step{Change: hetzner.Create{Balancer: whole}}) {
 		// Do not report this refusal. The part that caused it is reported when it is added alone.
-		p.plan.Skipped = slices.DeleteFunc(p.plan.Skipped, Step.Creates)
+		p.Skipped = slices.DeleteFunc(p.Skipped, Step.Creates)
 		if !p.do(Step{Change: hetzner.Create{Balancer: empty}}) {
 			return false
 		}

@@ -35,12 +35,12 @@ func (p *planner) listeners() {
 
 // updatedListeners returns the wanted listeners that differ from their live ones.
 // Those that leave the fewest certificates on the balancer come first, to make room for the others.
-func (p *planner) updatedListeners() (updated []hetzner.Listener) {
+func (p *planner) updatedListeners() (updated hetzner.Listeners) {
 	countAfter := map[int]int{}
 	for _, want := range p.want.Listeners {
 		if live, ok := p.have.Listener(want.Port); ok && !reflect.DeepEqual(live, want) {
 			after := hetzner.UpdateListener{Listener: want}.Apply(p.have)
-			updated, countAfter[want.Port] = append(updated, want), len(hetzner.CertificateIDs(after.Listeners...))
+			updated, countAfter[want.Port] = append(updated, want), len(after.Listeners.CertificateIDs())
 		}
 	}
 	slices.SortStableFunc(updated, func(a, b hetzner.Listener) int { return countAfter[a.Port] - countAfter[b.Port] })
@@ -94,7 +94,7 @@ func (p *planner) writeListener(want hetzner.Listener, change hetzner.Change) {
 	p.addOrRollBack(step)
 }
 
-func (p *planner) unwantedListeners() []hetzner.Listener {
+func (p *planner) unwantedListeners() hetzner.Listeners {
 	return lo.Reject(p.have.Listeners, func(live hetzner.Listener, _ int) bool {
 		return p.want.HasPort(live.Port)
 	})

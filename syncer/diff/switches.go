@@ -20,7 +20,7 @@ import (
 func (g *guard) findSwitches(recorded []record.Switch) (open []record.Switch) {
 	for _, s := range recorded {
 		_, isOut := g.wanted.Out[s.To.Machine()]
-		if (isOut || g.has(s.To) || g.wantedTargets.Has(s.To)) && !g.isProven(s.To) && g.have.HasRouteTo(s.From) {
+		if (isOut || g.has(s.To) || g.want.Targets.Has(s.To)) && !g.isProven(s.To) && g.have.HasRouteTo(s.From) {
 			open = append(open, s)
 		}
 	}
@@ -30,25 +30,18 @@ func (g *guard) findSwitches(recorded []record.Switch) (open []record.Switch) {
 		for _, to := range g.want.Targets {
 			isSwitch := node != "" && g.wanted.NodeOf[to.Machine()] == node && to.NeedsNetwork() != from.NeedsNetwork()
 			if isSwitch && !g.isProven(to) {
-				open = withSwitch(open, record.Switch{From: from, To: to, Worked: g.isProven(from)})
+				open = append(open, record.Switch{From: from, To: to, Worked: g.isProven(from)})
 				if from.Server != 0 && to.Server != 0 {
 					ofServer = record.Switch{From: from, To: to}
 				}
 			}
 		}
 	}
-	return g.withOtherServers(open, ofServer)
+	return lo.UniqBy(g.withOtherServers(open, ofServer), func(s record.Switch) hetzner.Target { return s.To })
 }
 
 func (g *guard) isSwitchedTo(target hetzner.Target) bool {
 	return slices.ContainsFunc(g.switches, func(s record.Switch) bool { return s.To == target })
-}
-
-func withSwitch(all []record.Switch, s record.Switch) []record.Switch {
-	if slices.ContainsFunc(all, func(other record.Switch) bool { return other.To == s.To }) {
-		return all
-	}
-	return append(all, s)
 }
 
 // withOtherServers adds a switch like a given one for each server that has not passed by its new address.
@@ -61,7 +54,7 @@ func (g *guard) withOtherServers(all []record.Switch, like record.Switch) []reco
 	for _, machine := range slices.SortedFunc(maps.Keys(machines), hetzner.CompareTargets) {
 		like.From.Server, like.To.Server = machine.Server, machine.Server
 		if machine.Server != 0 && !g.isProven(like.To) {
-			all = withSwitch(all, like)
+			all = append(all, like)
 		}
 	}
 	return all
@@ -109,12 +102,12 @@ func (g *guard) unconfirmed() hetzner.Target {
 }
 
 func (g *guard) isUnproven(target hetzner.Target) bool {
-	return g.wantedTargets.Has(target) && g.has(target) && !g.isProven(target)
+	return g.want.Targets.Has(target) && g.has(target) && !g.isProven(target)
 }
 
 // listenersDownBecauseOf returns the listeners on which a target fails although it should pass, and no other target passes.
 // For a Service without pods, it should pass only if its Node did so before.
-func (g *guard) listenersDownBecauseOf(target hetzner.Target, passedBefore bool) (down []hetzner.Listener) {
+func (g *guard) listenersDownBecauseOf(target hetzner.Target, passedBefore bool) (down hetzner.Listeners) {
 	if !g.isUnproven(target) {
 		return nil
 	}

@@ -25,7 +25,7 @@ func (p *planner) putBack() {
 // withKnownAddress returns a server by its old address while a switch has not shown that the new one works.
 func (p *planner) withKnownAddress(want hetzner.Target) hetzner.Target {
 	old := withOtherAddress(want)
-	switching := p.plan.HasUnconfirmed() || len(p.switches) > 0
+	switching := p.HasUnconfirmed() || len(p.switches) > 0
 	if want.Server != 0 && want.Via == "" && switching && !p.anyProven() && p.have.HasRouteTo(old) {
 		return old
 	}

@@ -242,8 +242,7 @@ func (c *Catalog) Secret(namespace, name string) kube.Secret {
 func (c *Catalog) Served(namespace string) (served []ownership.Member) {
 	for key, service := range c.Services {
 		if service.Namespace == namespace && ownership.Serves(c.Config, service) {
-			known := c.Records[key]
-			served = append(served, ownership.Member{Key: key, Role: ownership.Active, Service: service, Record: known})
+			served = append(served, ownership.Member{Key: key, Role: ownership.Active, Service: service, Record: c.Records[key]})
 		}
 	}
 	return served

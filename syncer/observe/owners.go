@@ -30,7 +30,7 @@ func (s *State) OwnsListener(m ownership.Member, listener hetzner.Listener) bool
 }
 
 // ListenersFor returns the live listeners that serve a Service: its own, and those that another tool made for it.
-func (s *State) ListenersFor(m ownership.Member) []hetzner.Listener {
+func (s *State) ListenersFor(m ownership.Member) hetzner.Listeners {
 	return lo.Filter(s.Balancer.Listeners, func(l hetzner.Listener, _ int) bool { return s.Serves(m, l) })
 }
 
@@ -101,7 +101,7 @@ func (s *State) ServesOthers(l hetzner.Listener) bool {
 }
 
 // ForeignListeners returns the live listeners that are not ours to change.
-func (s *State) ForeignListeners() []hetzner.Listener {
+func (s *State) ForeignListeners() hetzner.Listeners {
 	return lo.Filter(s.Balancer.Listeners, func(l hetzner.Listener, _ int) bool {
 		owner, isOwned := lo.Find(s.Members, func(m ownership.Member) bool { return s.OwnsListener(m, l) })
 		if isOwned {

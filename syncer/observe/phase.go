@@ -72,7 +72,6 @@ func hadAddress(group ownership.Group) bool {
 	})
 }
 
-// isClusterProject detects a token for another project, in which every balancer would seem to be deleted.
 var projectUnconfirmed = problem.ProjectUnconfirmed.Warning(
 	"the token shows none of this cluster's balancers and none of its servers, so it is probably for another project",
 	"put back a token of the cluster's project; if the balancers really are gone, see docs/troubleshooting.md",

@@ -240,10 +240,9 @@ func (j *Journal) ClusterIsDown() bool { return j.HasProblems(clusterTopic) }
 
 // ClusterAnswered reports a repeated task whose request the API server refused, until it succeeds.
 func (j *Journal) ClusterAnswered(task string, err error) {
-	var status apierrors.APIStatus
 	if err == nil {
 		j.Problems(task, Subject{})
-	} else if errors.As(err, &status) {
+	} else if errors.As(err, new(apierrors.APIStatus)) {
 		j.Problems(task, Subject{}, problem.KubernetesRefused.Warning(
 			err.Error(),
 			"check the API server's health, and that the service account has the rights in the shipped manifests",

@@ -51,7 +51,7 @@ func (s *Service) mergeWith(defaults config.Settings) problem.Problems {
 const maxPorts = 100
 
 // mergePorts fills Ports. It takes the first maxPorts ports of each protocol, and those that have a listener.
-func (s *Service) mergePorts(listeners []hetzner.Listener) problem.Problems {
+func (s *Service) mergePorts(listeners hetzner.Listeners) problem.Problems {
 	counts, skipped := map[corev1.Protocol]int{}, 0
 	for _, port := range s.Service.Spec.Ports {
 		isOn := func(l hetzner.Listener) bool { return l.Port == int(port.Port) }

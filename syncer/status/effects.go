@@ -61,7 +61,7 @@ func (o outcome) effectOf(entry config.Entry) (cause noEffect) {
 		if !slices.Contains(port.Stated, entry) {
 			continue
 		}
-		listener, isServed := o.Wanted.ListenerOf(o.Key, int(port.Port))
+		listener, isServed := o.Wanted.Listeners[o.Key].On(int(port.Port))
 		o.port, o.listener = port, listener
 		cause = rule(o)
 		if !isServed || port.Settings.Protocol.Invalid || cause.why == "" {

@@ -26,7 +26,7 @@ type failingPort struct {
 }
 
 // unhealthyPorts reports the listeners on which every target failed its check at the last read, once for each cause.
-func unhealthyPorts(o outcome, listeners []hetzner.Listener) (found problem.Problems) {
+func unhealthyPorts(o outcome, listeners hetzner.Listeners) (found problem.Problems) {
 	var failing []failingPort
 	for _, listener := range listeners {
 		health := o.Live.Balancer.Health[listener.Port]

@@ -82,7 +82,7 @@ func rolloutAdvice(o outcome) (found problem.Problems) {
 }
 
 // replacementGap reports the time between the end of the last old pod and the first request that a new one could get.
-func replacementGap(o outcome, listeners []hetzner.Listener, r observe.Replacement) problem.Problems {
+func replacementGap(o outcome, listeners hetzner.Listeners, r observe.Replacement) problem.Problems {
 	if r.Ready.IsZero() || r.Stopped.IsZero() || len(listeners) == 0 {
 		return nil
 	}
@@ -125,7 +125,7 @@ func slowCheckNotice(l hetzner.Listener) problem.Problem {
 // heldTakeover explains the listeners that still lead to somebody else's Nodes.
 func heldTakeover(o outcome) (found problem.Problems) {
 	for _, step := range o.Plan.Waiting {
-		_, isOwn := o.Wanted.ListenerOf(o.Key, step.Listener.Port)
+		_, isOwn := o.Wanted.Listeners[o.Key].On(step.Listener.Port)
 		switch {
 		case step.WaitsFor != wait.ReadyPod:
 		case isOwn:
