@@ -202,8 +202,7 @@ const (
 type actionDurations map[string][]time.Duration
 
 func (d actionDurations) add(command string, took time.Duration) {
-	samples := append(d[command], took)
-	d[command] = samples[max(len(samples)-durationSamples, 0):]
+	d[command] = lo.Subset(append(d[command], took), -durationSamples, durationSamples)
 }
 
 // expected returns the median, which is when to poll first.

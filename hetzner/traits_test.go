@@ -94,7 +94,7 @@ func TestTraitsSayWhatEachKindDoes(t *testing.T) {
 			t.Errorf("%#v: it cuts traffic: %v, and exposes: %v, but its traits are %+v", c.change, cutsTraffic, exposes, got)
 		}
 		if got.Part != c.part || got.Adds != has(adds) || got.Removes != has(removes) || got.NeedsFreshRead != has(fresh) {
-			t.Errorf("%T: want %s %v, got %+v", c.change, c.part, c.flags, got)
+			t.Errorf("%T: want part %d %v, got %+v", c.change, c.part, c.flags, got)
 		}
 	}
 	if untested := kindsInSource(t).Difference(tested); len(untested) > 0 {

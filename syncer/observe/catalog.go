@@ -86,7 +86,7 @@ func (c *Catalog) AwaitCertificate(pending hetzner.Certificate) {
 // With polls, it has the balancer read three times in each interval of the check. Once the check has had its
 // time, the pauses grow until the audits are enough.
 func (c *Catalog) AwaitHealth(w wait.Wait, check hetzner.Check, polls bool) (pending bool) {
-	interval, readAt := time.Duration(check.Interval)*time.Second, c.Group.Balancer.ReadAt
+	interval, readAt := time.Duration(check.Interval)*time.Second, c.Balancer.ReadAt
 	due := w.Since.Add(wait.KubeProxySync + check.Delay() + hetzner.ReadLag)
 	pause := max(wait.MinPoll, interval/3, c.Now.Sub(due)/2)
 	if polls && pause < c.Config.ResyncInterval {

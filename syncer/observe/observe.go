@@ -87,8 +87,8 @@ func Build(in Input) *State {
 	}
 	s.Record.Targets = slices.Concat(s.Record.Targets, in.Memory.Unrecorded)
 	s.Catalog = &Catalog{Input: &s.Input}
-	if in.Group.Balancer != nil {
-		s.Balancer = *in.Group.Balancer
+	if in.Balancer != nil {
+		s.Balancer = *in.Balancer
 	}
 	if in.Refusal == nil {
 		s.ServerLabels, s.Balancer.Targets = findServerLabels(s)

@@ -4,8 +4,8 @@ import (
 	"time"
 )
 
-// To add a reason to wait, add a Reason here, with a Deadline if it can become a problem. Return
-// live.Wait(reason) from a stage, with At or Lasting if a time ends it. To hold a step back, return it from
+// To add a reason to wait, add a Reason here, with a Deadline if it can become a problem. In a stage, pass
+// live.Wait(reason) to live.Await, with At or Lasting if a time ends it. To hold a step back, return it from
 // Holds.WaitOf in package diff.
 
 // Reason is one kind of wait.

@@ -1,4 +1,4 @@
-// Package wait has the one way to say "not now". The stages return waits, and the
+// Package wait has the one way to say "not now". The stages note their waits, and the
 // requeue time, the conditions, the metrics and plan all come from them.
 package wait
 
@@ -17,11 +17,11 @@ import (
 type Wait struct {
 	Reason  *Reason
 	Subject Subject
-	// Since is when the wait began. It lasts for as long as each reconcile returns it.
+	// Since is when the wait began. It lasts for as long as each reconcile notes it.
 	Since time.Time
 	// Until is when to reconcile again. It is zero if an event ends the wait.
 	Until time.Time
-	// Over means that a wait of fixed length has ended. It is still returned, so that it does not begin again.
+	// Over means that a wait of fixed length has ended. It is still noted, so that it does not begin again.
 	Over bool
 	// Detail is for people, and follows Reason.For. Err is the last failure, if any.
 	Detail string

@@ -88,7 +88,7 @@ func (f *Fixture) Input() syncer.StageInput {
 		project.Balancers.Items = append([]*hetzner.Balancer{f.Balancer}, project.Balancers.Items...)
 	}
 	in.Resolver = ownership.Resolver{Config: &c, Project: &project, ServiceIndex: index}
-	in.Group, in.Nodes = in.Resolver.Resolve(Key), kube.NewNodes(slices.Clone(f.Nodes))
+	in.Group, in.Nodes = in.Resolve(Key), kube.NewNodes(slices.Clone(f.Nodes))
 	return in
 }
 
