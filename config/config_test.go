@@ -154,7 +154,7 @@ func wantPlain(t *testing.T, mistakes []Mistake) {
 	}
 }
 
-var fuzzSeeds = []string{"", "true", "5s", "1e400", "a=b,!c", "10.0.0.1/8", "80: {protocol: [a]}", "{a: &x [*x]}", "x\n\x1b[2J$(id)\xff", "? [a]\n: {b: c}"}
+var fuzzSeeds = []string{"", "true", "5s", "1e400", "a=b,!c", "10.0.0.1/8", "80: {protocol: [a]}", "{a: &x [*x]}", "x\n\x1b[2J$(id)\xff", "? [a]\n: {b: c}", "80: !!null [a]"}
 
 func FuzzAnnotations(f *testing.F) {
 	for _, seed := range fuzzSeeds {

@@ -61,6 +61,10 @@ func TestAnnotationsAreCheckedWithoutAService(t *testing.T) {
 		{own + "locations", "fsn1, NBG1"}:          {0, 0},
 		{own + "locations", "fsn1,muc1"}:           {1, 0},
 		{own + "ports", "80: {protocol: x, y: 1}"}: {1, 1},
+		{own + "ports", "80:"}:                     {0, 0},
+		{own + "ports", "!!null [a]"}:              {1, 0},
+		{own + "ports", "80: !!null [a]"}:          {1, 0},
+		{own + "ports", "80: !!map [a]"}:           {1, 0},
 		{own + "protcet", "true"}:                  {0, 1},
 	} {
 		invalid, unknown := CheckAnnotations(map[string]string{annotation[0]: annotation[1]})

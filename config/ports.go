@@ -77,7 +77,8 @@ func parsePorts(text string) (layers []PortLayer, err error) {
 }
 
 func eachPair(node *yaml.Node, visit func(key string, value *yaml.Node) error) error {
-	if node.Kind != yaml.MappingNode && node.Tag != "!!null" {
+	isEmpty := node.Tag == "!!null" && node.Content == nil // a list can have that tag too
+	if node.Kind != yaml.MappingNode && !isEmpty {
 		return fmt.Errorf("line %d should be a map, without YAML aliases", node.Line)
 	}
 	seen := map[string]bool{}
