@@ -19,8 +19,8 @@ const ReadLag = 3 * time.Second
 // writes. It sends no requests.
 //
 // It outlives tokens, so that a rotation keeps the changes in flight. But a new
-// token may open another project, so an entry is hidden until a read with the
-// current token confirms it.
+// token may open another project, so the entries are hidden until a read with the
+// current token confirms them. Only those of the last token that showed any are kept.
 type inventory struct {
 	mu      sync.Mutex
 	token   string // its digest

@@ -235,6 +235,17 @@ func TestDeletionDoesNotWaitForTheQuotaReserve(t *testing.T) {
 	})
 }
 
+func TestReadOfTheSameReconcileShowsThatTheQuotaIsLow(t *testing.T) {
+	simulate(t, func(w *World) {
+		servingWeb(w)
+		w.Cloud.SetQuota(50)
+		before := len(w.Cloud.Requests())
+		w.EditService("web", Set("name=other", "max-type=lb41")) // an unknown type makes it list the types
+		w.Wait(10 * time.Second)
+		w.Expect(countWrites(w, before) == 0, "a new name was paid from the reserve")
+	})
+}
+
 func TestServicesSayThatTheyWaitForTheQuota(t *testing.T) {
 	simulate(t, func(w *World) {
 		w.AddService("api")

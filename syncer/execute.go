@@ -73,7 +73,7 @@ func (s *Syncer) send(ctx context.Context, r result, step diff.Step) error {
 	}
 	ctx = hetzner.CheckBeforeWrite(ctx, func() error { return s.confirm(r, step) })
 	defer s.reportOutage(r.project)
-	base := r.Group.Balancer
+	base := r.Balancer
 	if step.Related() {
 		base = nil
 	}

@@ -117,6 +117,17 @@ func TestWithdrawnDefaultTypeIsNamed(t *testing.T) {
 	})
 }
 
+func TestBalancerThatIsNotCreatedHasNoNoticeAboutItsSize(t *testing.T) {
+	simulate(t, func(w *World) {
+		w.Cloud.Edit(func(s *cloud.State) { s.Type("lb11").UnavailableAfter = time.Now().Add(-time.Hour) })
+		w.AddNode("node")
+		d := w.Start()
+		w.AddService("web", Set("type=lb11", "max-type=lb31"))
+		w.AwaitCondition("web", "Ready", no, "TypeUnavailable")
+		w.Expect(len(d.Lines("does not shrink")) == 0, "a notice names a balancer that does not exist")
+	})
+}
+
 func withUDPPort(s *corev1.Service) {
 	s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Name: "dns", Port: 53, Protocol: corev1.ProtocolUDP})
 }

@@ -41,7 +41,9 @@ func (s *Syncer) reconcile(ctx context.Context, key string, priority queue.Prior
 		s.warnAboutIgnoredAnnotations(key)
 		defer s.enqueueUnrecorded(key)
 	}
-	remembered := s.remembered(key, diff.Holds{QuotaLow: s.hetzner.Usage().Low})
+	remembered := func(in *StageInput) bool { // each read can show that the quota is low
+		return s.remembered(key, diff.Holds{QuotaLow: s.hetzner.Usage().Low})(in)
+	}
 	r, err := s.evaluate(ctx, key, remembered)
 	switch {
 	case err != nil:

@@ -62,7 +62,7 @@ func (p priceChange) String() string {
 }
 
 func planBalancer(now, final *syncer.StageResult, known hetzner.Snapshot) *balancerPlan {
-	before := now.Group.Balancer
+	before := now.Balancer
 	b := &balancerPlan{
 		ID: now.Live.Balancer.ID, Name: now.Live.Balancer.Name, Location: now.Writer().Where(),
 		Services: lo.Map(now.Members, func(m ownership.Member, _ int) string { return m.Key }),
@@ -111,7 +111,7 @@ func balancerAfter(r *syncer.StageResult) *hetzner.Balancer {
 	case r.Wanted.Action == desired.Ensure, r.Wanted.Action == desired.CleanUp && r.Live.Exists():
 		return &r.Wanted.Balancer
 	}
-	return r.Group.Balancer
+	return r.Balancer
 }
 
 func laterChanges(now, final *syncer.StageResult) (later []hetzner.Description) {

@@ -49,7 +49,7 @@ func (p *planner) addManifests(ctx context.Context, cluster *manifestCluster, se
 }
 
 func (p *planner) addImpact(b *balancerPlan, now, final *syncer.StageResult) {
-	i, before := p.impact, now.Group.Balancer
+	i, before := p.impact, now.Balancer
 	i.Balancers = append(i.Balancers, b)
 	i.MonthlyPrice.before = i.MonthlyPrice.before.Plus(b.MonthlyPrice.before)
 	i.MonthlyPrice.after = i.MonthlyPrice.after.Plus(b.MonthlyPrice.after)

@@ -42,6 +42,7 @@ func chooseSize(s *settings.Spec, live *observe.State, listeners listeners, targ
 	}
 	if want.Name == "" { // none is created; this only avoids reports about its limits
 		want = lo.LastOrEmpty(live.Catalog.KnownTypes())
+		want.Name = stated.Value
 	}
 	if (maxType.Stated() || maxType.Invalid) && want.SmallerThan(current) {
 		want = current // it may have grown, and never shrinks by itself

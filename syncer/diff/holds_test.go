@@ -56,3 +56,13 @@ func TestHolds(t *testing.T) {
 	is("refused before an edit", starts("AddTarget"), refused, func(f *Fixture) { f.In.EditedAt = Now.Add(1) })
 	is("locked: the plan waits", waits(wait.Change), oldLeader, Node(8), rename, Failed(add8, hetzner.Locked, 1))
 }
+
+// An overdue Service names its first wait.
+func TestUnwantedServerLabelIsTheFirstWait(t *testing.T) {
+	const key = observe.ServerLabelPrefix + "a"
+	is := Table(t, func(r *Result) []*wait.Reason { return Reasons(r.Memory.Waits) })
+	is("with a step behind it", List(wait.ServerLabels, wait.Change), Node(8), func(f *Fixture) {
+		f.Record.Balancer.ServerLabel, f.Project.ComingLabels = key, map[string]bool{key + "=ours": true}
+		f.In.LeaderSince = Now.Add(-time.Hour)
+	})
+}

@@ -69,7 +69,8 @@ func Schedule(in Input) (work Work) {
 		return work
 	case live.ServerLabels.PendingExcept(in.Wanted.Selector):
 		// A label that is no longer wanted is still being written. Wait for it, or it would stay on the server for ever.
-		live.Await(live.Wait(wait.ServerLabels).At(live.Now.Add(wait.Tick)))
+		// This wait comes first, so that an overdue Service does not name a step that was never sent.
+		live.Catalog.Waits = slices.Insert(live.Catalog.Waits, 0, live.Wait(wait.ServerLabels).At(live.Now.Add(wait.Tick)))
 		return work
 	case live.Exists() && live.Balancer.ReadAt.Before(trustedFrom) && in.removesSomething():
 		// Hetzner's reads can lag, and may not show the previous leader's last writes.

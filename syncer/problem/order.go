@@ -12,6 +12,7 @@ var (
 		SourceRangesUnenforced, CertificateMissing, CertificateFailed, CertificatePending, SecretInvalid, SecretUnreadable,
 		NodeNotSelected, NodeWithoutPods, NodeExcluded, NodeLeaving, NodeUninitialized, NodeUnidentified, NodeUnreachable,
 		PortConflict, NoNodePort, TooManyPorts, TooManyCertificates, UnsupportedProtocol, NoTargets, InvalidAnnotation,
+		UnknownAnnotation,
 	}
 	// harmless never keep a Service from being served.
 	harmless = []Reason{
@@ -31,6 +32,8 @@ func Sorted(all Problems) Problems {
 func (p Problem) rank() int {
 	switch position := slices.Index(causes, p.Reason); {
 	case !p.MayBlock():
+		return len(causes) + 2
+	case p.Reason == Paused: // the operator knows of it, so it must not hide another cause
 		return len(causes) + 1
 	case position < 0:
 		return len(causes)

@@ -34,7 +34,7 @@ func TableWithReason[T any](t *testing.T, problemsOf func(*Result) problem.BySer
 		t.Run(name, func(t *testing.T) {
 			t.Helper()
 			r, reasons := Run(t, edits...), sets.New[problem.Reason]()
-			for _, member := range r.Group.Members {
+			for _, member := range r.Members {
 				for _, p := range problemsOf(r).For(member.Key) {
 					reasons.Insert(p.Reason)
 				}
