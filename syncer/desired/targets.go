@@ -113,7 +113,7 @@ func coveredByForeignTargets(foreign hetzner.Targets, live *observe.State) hetzn
 // Working targets of another cluster stay until a Node of this one can replace them.
 func (t *targets) fallbackTargets(ours hetzner.Targets, live *observe.State) (kept hetzner.Targets) {
 	for _, node := range live.Nodes.All {
-		if target, ok := live.TargetOf(node); ok && ours.Has(target) && !slices.Contains(kept, target) {
+		if target, ok := live.TargetOf(node); ok && ours.Has(target) && !kept.Has(target) {
 			kept = append(kept, target)
 		}
 	}

@@ -140,7 +140,7 @@ func (c *Catalog) confirmAbsence(recordedID int64) bool {
 		c.wait(wait.Listing, "", createVisibleAt)
 		return false
 	}
-	require(&c.Needs.Balancers, createVisibleAt)
+	c.RecheckBalancers(createVisibleAt)
 	if recordedID == 0 {
 		return true
 	}
