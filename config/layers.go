@@ -149,7 +149,7 @@ func (s Settings) With(layer Layer, source Source) (Settings, []Mistake) {
 	return s, mistakes
 }
 
-// Alone returns the settings that have only this entry, and why it cannot be read, if that is so.
+// Alone parses this entry without any defaults. It returns mistakes if the text is not valid.
 func (e Entry) Alone() (Settings, []Mistake) { return Settings{}.With(Layer{e}, Annotation) }
 
 // IsValid reports whether the entry's text can be read.

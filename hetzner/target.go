@@ -80,7 +80,7 @@ func (all Targets) HasMachine(target Target) bool {
 	return slices.ContainsFunc(all, func(t Target) bool { return t.Machine() == target.Machine() })
 }
 
-// Match undoes ViaSelector: it is the target for a server that a selector matches.
+// Match returns the target for one server that the label selector t matches.
 func (t Target) Match(server int64) Target {
 	return Target{Server: server, Private: t.Private, Via: t.Selector}
 }

@@ -167,5 +167,5 @@ func (s *Syncer) requeueAt(key string, at time.Time) {
 
 // subject returns what a log line or an Event about a member refers to.
 func (r result) subject(m ownership.Member) report.Subject {
-	return report.Subject{Key: m.Key, Service: m.Service, Balancer: r.Live.Balancer.ID, Location: m.Where()}
+	return report.Subject{Key: m.Key, Service: m.Service, Balancer: r.Live.Balancer.ID, Location: m.ShownLocation()}
 }

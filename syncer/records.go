@@ -37,7 +37,7 @@ func (s *Syncer) save(ctx context.Context, r result) (err error) {
 		return err
 	}
 	after := s.Caches.Records.All()[r.Key()]
-	if r.Writer().HasSeveral() && (after.Balancer.ID != before.Balancer.ID || after.Retired != before.Retired) {
+	if r.Writer().UsesLocations() && (after.Balancer.ID != before.Balancer.ID || after.Retired != before.Retired) {
 		s.enqueueService(r.Writer().Key, triggerService) // their roles depend on these fields
 	}
 	for i, m := range r.Members {

@@ -26,8 +26,8 @@ import (
 // A scan reads only caches. These bounds keep it cheap, and its reports timely.
 const minScanInterval, maxScanInterval = 250 * time.Millisecond, 10 * time.Second
 
-// SpreadWatcher looks at the caches a few times within each grace period.
-type SpreadWatcher struct {
+// spreadWatcher looks at the caches a few times within each grace period.
+type spreadWatcher struct {
 	Config  *config.Config
 	Cluster Cluster
 	Client  corev1client.PodsGetter
@@ -37,13 +37,13 @@ type SpreadWatcher struct {
 }
 
 // Run returns when ctx ends.
-func (w *SpreadWatcher) Run(ctx context.Context) {
+func (w *spreadWatcher) Run(ctx context.Context) {
 	kubewait.UntilWithContext(ctx, w.scan, min(max(w.Config.SpreadGrace/4, minScanInterval), maxScanInterval))
 }
 
 func topic(key string) string { return key + " spread" }
 
-func (w *SpreadWatcher) scan(ctx context.Context) {
+func (w *spreadWatcher) scan(ctx context.Context) {
 	histories, nodes := map[string]history{}, sync.OnceValue(w.Cluster.Nodes)
 	// Services can share pods, and a second eviction could take the last one.
 	evicted := false
@@ -77,7 +77,7 @@ func (w *SpreadWatcher) scan(ctx context.Context) {
 
 var errNoCandidate = errors.New("an eviction needs two ready pods, and one of them must have a controller that can start it on another Node")
 
-func (w *SpreadWatcher) evictOne(ctx context.Context, about report.Subject, ready []endpoint, h history) history {
+func (w *spreadWatcher) evictOne(ctx context.Context, about report.Subject, ready []endpoint, h history) history {
 	ctx, cancel := context.WithTimeout(ctx, wait.APIRequestTimeout)
 	defer cancel()
 	pod, err := w.choose(ctx, about.Service, ready)
@@ -102,7 +102,7 @@ func (w *SpreadWatcher) evictOne(ctx context.Context, about report.Subject, read
 
 // choose reads the pods themselves: a slice can lag, and can be written by hand
 // to point at a pod that does not belong to the Service.
-func (w *SpreadWatcher) choose(ctx context.Context, service *corev1.Service, ready []endpoint) (*corev1.Pod, error) {
+func (w *spreadWatcher) choose(ctx context.Context, service *corev1.Service, ready []endpoint) (*corev1.Pod, error) {
 	var chosen *corev1.Pod
 	alive := 0
 	for _, e := range ready {

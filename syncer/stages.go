@@ -64,7 +64,7 @@ func RunStages(in StageInput) *StageResult {
 		Skip:       func(step diff.Step) bool { return in.Holds.WaitOf(step, live).Reason != nil || r.Firewall.Holds(step) },
 	})
 	r.Firewall.Need.MayRollBack = live.Record.Undo.IsSet() && (r.Plan.HasUnconfirmed() || len(r.Plan.All()) > 0)
-	r.Work = diff.Schedule(r.Input.Input)
+	r.Work = diff.Schedule(r.Input.Input) // the diff.Input that status.Input embeds
 	if r.Firewall.KeepsFinalizers {
 		r.Work.Finalize = nil
 	}

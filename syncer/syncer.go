@@ -40,7 +40,7 @@ type Syncer struct {
 	states    stateStore
 	publisher *report.Publisher
 	firewall  *firewallKeeper
-	spread    *SpreadWatcher
+	spread    *spreadWatcher
 	// certificateWrites lets one certificate be written at a time.
 	certificateWrites *semaphore.Weighted
 
@@ -59,7 +59,7 @@ func New(c *config.Config, cluster Cluster, clients *kube.Clients, connection *h
 	s := &Syncer{
 		config: c, timings: wait.TimingsFor(c.ResyncInterval), Caches: NewCaches(c, cluster, clients), hetzner: connection, journal: journal,
 		certificateWrites: semaphore.NewWeighted(1),
-		spread:            &SpreadWatcher{Config: c, Cluster: cluster, Client: clients.Core, Journal: journal},
+		spread:            &spreadWatcher{Config: c, Cluster: cluster, Client: clients.Core, Journal: journal},
 		states:            stateStore{byKey: map[string]*serviceState{}},
 	}
 	s.publisher = report.NewPublisher(s.Caches.Services, journal)

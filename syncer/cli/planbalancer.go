@@ -64,7 +64,7 @@ func (p priceChange) String() string {
 func planBalancer(now, final *syncer.StageResult, known hetzner.Snapshot) *balancerPlan {
 	before := now.Balancer
 	b := &balancerPlan{
-		ID: now.Live.Balancer.ID, Name: now.Live.Balancer.Name, Location: now.Writer().Where(),
+		ID: now.Live.Balancer.ID, Name: now.Live.Balancer.Name, Location: now.Writer().ShownLocation(),
 		Services: lo.Map(now.Members, func(m ownership.Member, _ int) string { return m.Key }),
 		Paused:   now.Spec.Paused, Retires: retires(now),
 		Changes: changesOf(now), Later: laterChanges(now, final), after: balancerAfter(final),

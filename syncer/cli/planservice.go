@@ -48,7 +48,7 @@ type nodeHealth struct {
 func (p *planner) previewService(b *balancerPlan, r *syncer.StageResult, index int) servicePreview {
 	member, status := r.Members[index], r.Statuses[index]
 	s := servicePreview{
-		Service: member.Key, Location: member.Where(), Balancer: b.live, Changes: b.Changes, Paused: b.Paused,
+		Service: member.Key, Location: member.ShownLocation(), Balancer: b.live, Changes: b.Changes, Paused: b.Paused,
 		OnDelete: describeDeletion(status.OnDelete, member, p.daemon),
 		Problems: append(problem.Problems{}, status.Problems...),
 		Health:   previewHealth(r, member), plan: b, serving: status.Serving, leaving: member.IsLeaving(),

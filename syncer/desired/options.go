@@ -156,7 +156,7 @@ func setOwnerLabels(labels map[string]string, s *settings.Spec, live *observe.St
 	}
 	// HCCM treats a balancer with its label as one Service's, and would delete the other Services' ports.
 	// It also fails if several balancers have the label of one Service.
-	isOnlyOne := len(staying) == 1 && (staying[0].Location == "" || !staying[0].HasSeveral())
+	isOnlyOne := len(staying) == 1 && (staying[0].Location == "" || !staying[0].UsesLocations())
 	if !isOnlyOne || live.FromOtherCluster {
 		delete(labels, ownership.LabelHCCM)
 	}

@@ -142,7 +142,7 @@ func livePlacement(s *settings.Spec, live *observe.State) placement {
 }
 
 // newBalancerRemedy asks for another name, because a recreated Service finds a retained or shared balancer again.
-var newBalancerRemedy = "create a Service with another name, and without this load-balancer.hetzner.cloud/name, " +
+const newBalancerRemedy = "create a Service with another name, and without this load-balancer.hetzner.cloud/name, " +
 	"to get a new balancer with new addresses"
 
 // usePrimaryIP places a new balancer on a Primary IP, or says why it cannot.

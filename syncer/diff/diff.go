@@ -224,7 +224,7 @@ func (p *planner) doIf(needed bool, step Step) bool { return !needed || p.do(ste
 func (p *planner) replace(removal, addition Step) {
 	addition = p.complete(addition)
 	removal.ReplacedBy = addition.Change
-	// Release 6f914d7 needs these words after a rollback.
+	// Release 6f914d7 reads this text, so it is stored in case the daemon is downgraded.
 	removal.Undo.For = addition.Description.Action + " " + cmp.Or(addition.Description.New, addition.Description.Old)
 	if p.history.Skip(addition) || p.check(addition) != nil || p.do(removal) {
 		p.do(addition)

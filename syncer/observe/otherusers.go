@@ -89,7 +89,7 @@ func ServesOtherCluster(
 	return len(healthy) > 0 && !slices.ContainsFunc(healthy.UnsortedList(), isReportingNode)
 }
 
-// EveryListener lets the checks of all listeners count.
+// EveryListener is the filter for ServesOtherCluster that accepts all listeners.
 func EveryListener(hetzner.Listener) bool { return true }
 
 // hasReportingNode also counts the Nodes that we have taken out for a while.

@@ -33,7 +33,7 @@ func (r Resolver) mayAdopt(m Member, b *hetzner.Balancer) bool {
 // claimsOf returns the members of a Service that have a balancer, or want one.
 func (r Resolver) claimsOf(serviceKey string) []Member {
 	return lo.Filter(r.usableMembers(serviceKey), func(m Member, _ int) bool {
-		onlyReportsRefusal := m.HasSeveral() && m.Location == "" && !m.Recorded()
+		onlyReportsRefusal := m.UsesLocations() && m.Location == "" && !m.Recorded()
 		return m.IsActive() && !onlyReportsRefusal
 	})
 }
@@ -46,7 +46,7 @@ func (r Resolver) firstAdmitted(asking []place, b *hetzner.Balancer) (first Memb
 		if refused.Has(namespaceOf(p.key)) {
 			continue
 		}
-		m, found := lo.Find(r.claimsOf(p.key), func(m Member) bool { return m.HasSeveral() && b == nil || r.asksFor(m, b) })
+		m, found := lo.Find(r.claimsOf(p.key), func(m Member) bool { return m.UsesLocations() && b == nil || r.asksFor(m, b) })
 		if !found {
 			continue
 		}

@@ -72,7 +72,7 @@ func (r Resolver) Resolve(key string) Group {
 		return Group{Members: holders, Origin: cmp.Or(holders[0].Record.Balancer.Origin, record.Created), Missing: id}
 	case self.IsLeaving():
 		return Group{Members: []Member{self}, Origin: record.Created}
-	case self.HasSeveral() || self.Location != "":
+	case self.UsesLocations() || self.Location != "":
 		return r.groupOfNewLocation(self)
 	}
 	if b := r.balancerToJoin(self); b != nil {
@@ -98,7 +98,7 @@ func (r Resolver) membersWith(counts func(Member) bool, terms ...term) (found []
 
 // asksFor reports whether a member has no balancer, and asks for b. A nil b stands for a new balancer.
 func (r Resolver) asksFor(m Member, b *hetzner.Balancer) bool {
-	isNew := m.IsActive() && m.Record.Balancer.ID == 0 && m.balancer == nil && !m.HasSeveral() && m.Location == ""
+	isNew := m.IsActive() && m.Record.Balancer.ID == 0 && m.balancer == nil && !m.UsesLocations() && m.Location == ""
 	return isNew && r.balancerToJoin(m) == b
 }
 
@@ -113,7 +113,7 @@ func (r Resolver) groupOfNew(self Member) Group {
 	if refusal := cmp.Or(r.restoredWithoutRecord(self), r.awaitedByOther(name, ""), ofPolicy); refusal != nil {
 		return refuse(self, refusal)
 	}
-	if first.HasSeveral() {
+	if first.UsesLocations() {
 		return refuse(self, cannotShare(name, first))
 	}
 	return r.share(self, Group{Origin: record.Created, owner: first.Namespace()}, asking)
@@ -132,7 +132,7 @@ func (r Resolver) groupOf(self Member, b *hetzner.Balancer) Group {
 	if refusal := r.balancerRefusal(b, self, holders); refusal != nil {
 		return refuse(self, refusal)
 	}
-	if slices.ContainsFunc(holders, Member.HasSeveral) {
+	if slices.ContainsFunc(holders, Member.UsesLocations) {
 		asking = nil
 	}
 	if len(holders) == 0 && g.owner == "" {

@@ -187,7 +187,7 @@ func (r Resolver) nameRefusal(self Member) *problem.Problem {
 		first, _ = r.firstAdmitted(r.places[term{byName, name}], nil)
 	}
 	switch isLater := first.Role != 0 && first.Key != self.Key; {
-	case isLater && !first.HasSeveral():
+	case isLater && !first.UsesLocations():
 		return wouldShare(name)
 	case isLater, r.balancerNamed(self.BalancerName()) != nil:
 		return taken("the name %s is taken, and locations neither adopts nor shares", config.Quote(self.BalancerName()))

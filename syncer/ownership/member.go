@@ -91,7 +91,7 @@ func (m Member) BalancerKey() string { return record.BalancerKey(m.Key, m.Locati
 
 // BalancerName returns the name that the member's balancer has or would get.
 func (m Member) BalancerName() string {
-	if m.HasSeveral() {
+	if m.UsesLocations() {
 		return NameInLocation(BalancerName(m.Service), m.Location)
 	}
 	return BalancerName(m.Service)
@@ -213,14 +213,14 @@ func (r Resolver) balancerNamed(name string) *hetzner.Balancer {
 	return lo.FirstOrEmpty(r.balancersWith(term{byName, name}))
 }
 
-// HasSeveral reports whether the member has Locations.
-func (m Member) HasSeveral() bool { return m.Locations != nil }
+// UsesLocations reports whether the Service lists locations, or still has more than one balancer.
+func (m Member) UsesLocations() bool { return m.Locations != nil }
 
 // Site returns the member's entry in its Locations, or the zero Site.
 func (m Member) Site() Site { return m.Locations.Site(m.BalancerKey()) }
 
-// Where returns the location to name in what is said about the member. It is empty for a Service with one balancer.
-func (m Member) Where() string { return cmp.Or(m.Location, m.Site().Location) }
+// ShownLocation returns the location for logs, Events and plan. It is empty for a Service with one balancer.
+func (m Member) ShownLocation() string { return cmp.Or(m.Location, m.Site().Location) }
 
 // Retires reports whether the member has a balancer that its Service no longer wants.
 func (m Member) Retires() bool { return m.Site().Balancer != nil && !m.Site().Wanted }

@@ -64,7 +64,7 @@ func (r Resolver) balancerRefusal(b *hetzner.Balancer, self Member, holders []Me
 	name, cluster := config.Quote(b.Name), r.otherCluster(b)
 	isServed := slices.ContainsFunc(holders, Member.IsActive)
 	other, ofOtherController := lo.Find(holders, func(m Member) bool { return m.IsDormant() && !m.Recorded() })
-	withSeveral, hasSeveral := lo.Find(holders, Member.HasSeveral)
+	withSeveral, hasSeveral := lo.Find(holders, Member.UsesLocations)
 	switch {
 	case cluster != "" && (!isServed || !r.mayTakeOver(b)):
 		return ofOtherCluster(b, cluster,

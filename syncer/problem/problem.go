@@ -25,7 +25,7 @@ func (r Reason) Warning(message, remedy string) Problem {
 	return Problem{Reason: r, Message: message, Remedy: remedy}
 }
 
-// Notice is Warning for what is most likely intended.
+// Notice returns a problem that only informs, because its cause is most likely intended.
 func (r Reason) Notice(message, remedy string) Problem {
 	return Problem{Reason: r, Message: message, Remedy: remedy, Notice: true}
 }
@@ -106,7 +106,7 @@ func LocationPrefix(location string) string {
 	return "in " + location + ": "
 }
 
-// Prefixed returns "" for an empty text.
+// Prefixed puts a prefix before a text. For an empty text it returns "".
 func Prefixed(prefix, text string) string {
 	if text == "" {
 		return ""

@@ -18,8 +18,7 @@ func ValueOrLive[T any](setting config.Setting[T], live T, hasLive bool) T {
 	return setting.Or(live)
 }
 
-// Listener returns the listener that the port's settings ask for, without
-// certificates.
+// Listener returns the listener that the port's settings ask for, without certificates.
 func (p Port) Listener(service *corev1.Service) hetzner.Listener {
 	live := p.Live
 	s, exists, wasHTTP := p.Settings, live.Port != 0, live.HTTP.CookieName != ""

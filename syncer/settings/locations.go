@@ -9,7 +9,7 @@ import (
 // narrowToLocation turns the settings of a Service with several balancers into those of this one.
 func (s *Spec) narrowToLocation(live *observe.State) {
 	service, b := s.Services[0], &s.Balancer
-	if !service.HasSeveral() && (service.Location == "" || live.Exists()) {
+	if !service.UsesLocations() && (service.Location == "" || live.Exists()) {
 		return
 	}
 	b.Location, b.Zone = config.Setting[string]{Value: service.Location}, config.Setting[string]{}

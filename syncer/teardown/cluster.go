@@ -110,7 +110,7 @@ func readCluster(ctx context.Context, clients *kube.Clients, namespace string) (
 
 // keepReasons returns, by the ID of a balancer, the annotation of a Service that forbids its deletion.
 // The balancer's labels do not show a pause, an invalid value, or an edit that the daemon has not seen.
-// Services are tied to balancers by UID, so a namesake in another cluster has no say.
+// Services are tied to balancers by UID, so one with the same name in another cluster does not count.
 func (v clusterView) keepReasons(balancers []*hetzner.Balancer) map[int64]string {
 	reasons, recorded := map[int64]string{}, map[types.UID][]int64{}
 	for _, i := range v.installations {
