@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/samber/lo"
-
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 )

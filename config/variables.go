@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 

@@ -8,9 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/samber/lo"
-
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/labels"
 )
 

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/sets"

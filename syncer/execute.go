@@ -7,14 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/status"
-
 	"go.uber.org/zap"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/diff"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/status"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 

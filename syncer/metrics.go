@@ -3,10 +3,9 @@ package syncer
 import (
 	"strconv"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"

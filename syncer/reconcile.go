@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"

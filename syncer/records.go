@@ -10,13 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
-	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
-
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/queue"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/kube"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/ownership"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/problem"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/record"
+	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/report"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/wait"
 )
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-
 	"golang.org/x/sync/semaphore"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/firewall"

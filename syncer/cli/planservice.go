@@ -4,7 +4,6 @@ import (
 	"cmp"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
-
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer"
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/syncer/desired"

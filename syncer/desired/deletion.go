@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/samber/lo"
-
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"

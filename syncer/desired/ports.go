@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/samber/lo"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"

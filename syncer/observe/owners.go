@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"

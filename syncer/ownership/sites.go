@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/hetzner"

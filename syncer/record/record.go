@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"

@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"github.com/samber/lo"
-
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	k8swait "k8s.io/apimachinery/pkg/util/wait"

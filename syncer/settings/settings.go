@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/samber/lo"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/hcloud-lb-sync/hcloud-lb-sync/config"
